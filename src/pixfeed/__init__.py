@@ -1,0 +1,1 @@
+"""Turns stored images into normalised batches."""

@@ -27,15 +27,11 @@ def levels_of(samples: Samples, value_range: tuple[float, float] | None) -> NDAr
         _check_reach(samples, value_range)
         levels = _windowed(values, *value_range)
     elif samples.full_range is None and values.dtype.kind == "u" and values.itemsize <= 2:
-        levels = high_bytes(values)
+        # The high byte, as OpenCV takes it, and Pillow for colour.
+        levels = values if values.itemsize == 1 else (values >> 8).astype(np.uint8)
     else:
         levels = _windowed(values, *(samples.full_range or _implied_range(values)))
     return ~levels if samples.white_is_zero else levels
-
-
-def high_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Unsigned samples cut to 8 bits, as OpenCV does, and Pillow for colour."""
-    return values if values.itemsize == 1 else (values >> 8).astype(np.uint8)
 
 
 def _check_reach(samples: Samples, value_range: tuple[float, float]) -> None:
@@ -45,7 +41,7 @@ def _check_reach(samples: Samples, value_range: tuple[float, float]) -> None:
         low, high = value_range
         if low < kind.min or high > kind.max:
             raise DecodeError(
-                f"has 8-bit samples ({kind.min} to {kind.max}), which value_range=({low:g}, {high:g}) does not fit"
+                f"decodes to 8-bit samples ({kind.min} to {kind.max}), which value_range=({low:g}, {high:g}) does not fit"
             )
 
 

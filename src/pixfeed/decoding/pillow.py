@@ -11,7 +11,7 @@ from pixfeed.decoding.options import DecodeOptions
 from pixfeed.decoding.pillow_files import read_file
 from pixfeed.decoding.pillow_memory import blank, core_over
 from pixfeed.decoding.private_pillow import Image
-from pixfeed.decoding.raster import Raster, read_image
+from pixfeed.decoding.raster import Raster, read_image, unturned
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ def decode_with_pillow(data: bytes | memoryview, options: DecodeOptions, *, alph
 
 def picture_of(image: Image.Image, options: DecodeOptions, *, alpha: bool = False) -> Picture:
     """Like `decode_with_pillow`, for an image that the caller has opened. The pixels are a copy."""
-    return _picture(read_image(image, options, _needs_opacity(options, alpha)), options)
+    return _picture(read_image(image, _needs_opacity(options, alpha)), options)
 
 
 def _needs_opacity(options: DecodeOptions, alpha: bool) -> bool:
@@ -44,7 +44,9 @@ def _picture(raster: Raster, options: DecodeOptions) -> Picture:
         if options.background is not None:
             stays_grey = is_grey and len(set(options.background)) == 1
             pixels = _flattened(pixels, options.background)[..., : 1 if stays_grey else 3]
-    return Picture(pixels, raster.orientation)
+    if raster.is_turned:
+        return Picture(pixels if options.exif else unturned(pixels, raster.orientation))
+    return Picture(pixels, raster.orientation if options.exif else 1)
 
 
 def _interleaved(colour: NDArray[np.uint8], opacity: NDArray[Any]) -> NDArray[np.uint8]:

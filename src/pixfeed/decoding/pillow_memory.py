@@ -7,16 +7,14 @@ from numpy.typing import NDArray
 
 from pixfeed.decoding.private_pillow import Image
 
-# The modes with one band. Pillow gives every other mode four bytes a pixel.
-_SAMPLE_TYPES = {
-    "1": "u1", "L": "u1", "P": "u1", "I": "=i4", "F": "=f4", "I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2", "I;16N": "=u2",
-}  # fmt: skip
+# The modes with one band, but for "1", which cannot be mapped. Pillow gives the others four bytes a pixel.
+_DTYPES = {"L": "u1", "P": "u1", "I": "i4", "F": "f4", "I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2", "I;16N": "u2"}
 
 
 def blank(mode: str, size: tuple[int, int]) -> NDArray[Any]:
     """Zeros (h, w, 1 or 4), laid out as Pillow stores `mode`."""
     width, height = size
-    return np.zeros((height, width, 1 if mode in _SAMPLE_TYPES else 4), _SAMPLE_TYPES.get(mode, "u1"))
+    return np.zeros((height, width, 1 if mode in _DTYPES else 4), _DTYPES.get(mode, "u1"))
 
 
 def core_over(array: NDArray[Any], mode: str) -> Any:

@@ -55,9 +55,7 @@ def _configure() -> None:
     image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS  # the AVIF decoder is given half of this
     # Plugins call this before they allocate.
     image._decompression_bomb_check = lambda size, **_: check_size(*size)
-    plugin("Tiff")  # it parses the EXIF of every format
-    # Opening would parse EXIF for a resolution that we never use.
-    plugin("Jpeg").JpegImageFile._read_dpi_from_exif = lambda self: None
+    plugin("Tiff")  # silenced now, as it parses the EXIF of every format
 
 
 _import_package()

@@ -1,6 +1,5 @@
 """What a loaded Pillow image holds: samples, opacity and orientation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoding.depth import Samples
-from pixfeed.decoding.options import DecodeOptions, check_size
+from pixfeed.decoding.options import check_size
 from pixfeed.decoding.pillow_memory import copy_of
 from pixfeed.decoding.private_pillow import Image
 from pixfeed.errors import DecodeError
@@ -24,13 +23,10 @@ class Raster:
     samples: Samples
     opacity: NDArray[np.uint8] | None = None
     orientation: int = 1
-
-    def rearranged(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> "Raster":
-        samples = Samples(view(self.samples.values), self.samples.full_range, self.samples.white_is_zero)
-        return Raster(samples, None if self.opacity is None else view(self.opacity), self.orientation)
+    is_turned: bool = False  # the decoder has applied the orientation already
 
 
-def read_image(image: Image.Image, options: DecodeOptions, needs_opacity: bool) -> Raster:
+def read_image(image: Image.Image, needs_opacity: bool) -> Raster:
     """Read an image of the caller's, which loads it, as any use does, and changes nothing else."""
     check_size(*image.size)
     if 0 in image.size:
@@ -41,7 +37,7 @@ def read_image(image: Image.Image, options: DecodeOptions, needs_opacity: bool) 
         samples, opacity = contents_of(image.copy() if image.mode == "P" else image, needs_opacity)
     except Exception as error:
         raise DecodeError(f"cannot be loaded by Pillow ({str(error) or type(error).__name__})") from error
-    return Raster(samples, opacity, orientation_of(image) if options.exif else 1)
+    return Raster(samples, opacity, orientation_of(image))
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -51,6 +47,12 @@ def orientation_of(image: Image.Image) -> int:
         return int(tag) if tag is not None and tag in range(1, 9) else 1
     except Exception:
         return 1
+
+
+def unturned(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """A view of upright `pixels` as a file with this orientation stores them."""
+    flipped = pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    return flipped.swapaxes(0, 1) if orientation > 4 else flipped
 
 
 def contents_of(

@@ -40,9 +40,8 @@ def _check_reach(samples: Samples, value_range: tuple[float, float]) -> None:
         kind = np.iinfo(samples.values.dtype)
         low, high = value_range
         if low < kind.min or high > kind.max:
-            raise DecodeError(
-                f"decodes to 8-bit samples ({kind.min} to {kind.max}), which value_range=({low:g}, {high:g}) does not fit"
-            )
+            held = f"8-bit samples ({kind.min} to {kind.max})"
+            raise DecodeError(f"decodes to {held}, which value_range=({low:g}, {high:g}) reaches beyond")
 
 
 def _implied_range(values: NDArray[Any]) -> tuple[float, float]:

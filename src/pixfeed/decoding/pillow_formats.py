@@ -6,11 +6,10 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
 from pixfeed.decoding.options import check_size
-from pixfeed.decoding.private_pillow import Image, ImageFile, plugin
+from pixfeed.decoding.private_pillow import ImageFile, plugin
 from pixfeed.errors import DecodeError
 
 # No other plugin ever sees the bytes: some start programs, and some accept nearly anything.
@@ -29,6 +28,7 @@ _SIGNATURES = {
 _NAMES = list(_SIGNATURES)
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % start for start in _SIGNATURES.values()), re.DOTALL)
 _PLUGINS = {"WebP": "WebP", "JPEG 2000": "Jpeg2K", "PNM": "Ppm"}  # the others are capitalised: "Png"
+_AVIF_EXIF_ITEM = re.compile(rb"(infe.{8,10})Exif", re.DOTALL)
 
 
 def format_of(data: bytes) -> str:
@@ -60,16 +60,21 @@ def _reader(name: str) -> Callable[[io.BytesIO], ImageFile.ImageFile]:
     elif name == "PNG":
         reader = _png_reader(module)
     elif name == "AVIF":
-        module.DEFAULT_MAX_THREADS = 1  # the loader has a thread for each core already
-        module.Image = SimpleNamespace(**{**vars(Image), "Exif": _AvifExif})
+        reader = _avif_reader(module)
     return reader  # type: ignore[no-any-return]
 
 
-class _AvifExif(Image.Exif):
-    """AVIF keeps its orientation in the container, and Pillow rewrites the EXIF to match, failing if that is damaged."""
+def _avif_reader(module: Any) -> Any:
+    module.DEFAULT_MAX_THREADS = 1  # the loader has a thread for each core already
 
-    def load(self, data: bytes) -> None:
-        self[274] = 0  # differs from every orientation, so the container's is always written, into a fresh record
+    def read(file: io.BytesIO) -> Any:
+        try:
+            return module.AvifImageFile(file)
+        except Exception:
+            # Damaged EXIF fails the file, though the orientation is in the container. An unknown item is skipped.
+            return module.AvifImageFile(io.BytesIO(_AVIF_EXIF_ITEM.sub(rb"\1skip", file.getvalue(), count=1)))
+
+    return read
 
 
 def _png_reader(module: Any) -> Any:

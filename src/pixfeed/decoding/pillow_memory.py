@@ -21,7 +21,7 @@ def core_over(array: NDArray[Any], mode: str) -> Any:
     """The storage of a Pillow image (its `.im`) that reads and writes `array`, which is laid out like `blank`."""
     height, width, bands = array.shape
     layout = (mode, width * bands * array.itemsize, 1)
-    return Image.core.map_buffer(array, (width, height), "raw", 0, layout)
+    return Image.core.map_buffer(array, (width, height), "raw", 0, layout)  # type: ignore[attr-defined]
 
 
 def copy_of(image: Image.Image) -> NDArray[Any]:

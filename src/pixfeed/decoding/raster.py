@@ -82,7 +82,7 @@ def contents_of(
 def keyed_opacity(values: NDArray[Any], key: int | tuple[int, ...]) -> NDArray[np.uint8]:
     """The opacity of an image in which one stored value or colour is transparent."""
     opaque = (values != np.array(key)).any(axis=2, keepdims=True)
-    return np.multiply(opaque, 255, dtype=np.uint8)
+    return np.where(opaque, np.uint8(255), np.uint8(0))
 
 
 def _grey_samples(image: Image.Image, values: NDArray[Any]) -> Samples:

@@ -1,0 +1,34 @@
+"""What a contender is asked to do."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: str
+    files: list[str]
+    variant: str
+    batch: int
+    threads: int
+    seconds: float
+    work: str  # the folder for derived data
+    started: float  # time.monotonic() just before the process was started
+
+
+def derived(work: str | Path, name: str, files: Sequence[str], write: Callable[[Path], object]) -> Path:
+    """A file or folder made from `files` by `write(path)`, and kept until they change."""
+    stamps = [(file, (stat := os.stat(file)).st_size, stat.st_mtime_ns) for file in files]
+    path = Path(work, f"{hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]}-{name}")
+    if not path.exists():
+        partial = path.with_name(f"{path.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        write(partial / name)
+        (partial / name).rename(path)
+        partial.rmdir()
+    return path

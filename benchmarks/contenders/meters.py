@@ -1,0 +1,125 @@
+"""Rate, memory and time under the GIL, taken in the same way for every contender."""
+
+import contextlib
+import ctypes
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from .job import Job
+from .workloads import check_batch
+
+Batches = Generator[Any, None, None]
+Figures = dict[str, float]
+
+FEWEST_BATCHES = 12  # timed, however slow they are
+GIL_SAMPLES_PER_S = 500
+PR_SET_PTRACER = 0x59616D61
+
+
+def _tree() -> dict[int, float]:
+    """The CPU seconds used by this process and by each of its descendants."""
+    stats = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            stats[int(path.parent.name)] = path.read_text().rpartition(")")[2].split()
+    pids = [os.getpid()]
+    for pid in pids:
+        pids += [child for child, stat in stats.items() if int(stat[1]) == pid]
+    return {pid: (int(stats[pid][11]) + int(stats[pid][12])) / os.sysconf("SC_CLK_TCK") for pid in pids}
+
+
+def proc_mb(path: str, field: str) -> float:
+    """A memory figure from a file under /proc."""
+    return sum(map(int, re.findall(rf"^{field}:\s*(\d+) kB", Path(path).read_text(), re.MULTILINE))) * 1024 / 1e6
+
+
+def _tree_mb() -> float:
+    """PSS, so that pages which worker processes share count once."""
+    total = 0.0
+    for pid in _tree():
+        with contextlib.suppress(OSError):
+            total += proc_mb(f"/proc/{pid}/smaps_rollup", "Pss")
+    return total
+
+
+def first_batch_s(batches: Iterator[Any], job: Job) -> float:
+    """Take and check the first batch; the seconds from the start of the process to its arrival."""
+    batch = next(batches)
+    seconds = time.monotonic() - job.started
+    check_batch(batch, job)
+    return seconds
+
+
+def slope(times: list[float], images: list[int]) -> float:
+    """Images per second. Workers deliver in bursts; a slope does not depend on where in a burst timing starts."""
+    return 1 / statistics.linear_regression(images, times).slope
+
+
+def untimed_batches(job: Job) -> int:
+    """More batches than any contender prefetches."""
+    return 2 * job.threads + 4
+
+
+def rate_figures(batches: Iterator[Any], job: Job) -> Figures:
+    """The rate over `job.seconds`, after dropping whatever was prefetched."""
+    cpu_before, start = sum(_tree().values()), time.perf_counter()
+    for _ in range(untimed_batches(job)):
+        next(batches)
+    times, images = [time.perf_counter()], [0]
+    for count in map(len, batches):
+        times.append(time.perf_counter())
+        images.append(images[-1] + count)
+        if times[-1] - times[0] >= job.seconds and len(times) > FEWEST_BATCHES:
+            break
+    busy_cores = (sum(_tree().values()) - cpu_before) / (time.perf_counter() - start)
+    return {"images_per_s": slope(times, images), "busy_cores": busy_cores}
+
+
+def steady_figures(batches: Batches, job: Job) -> Figures:
+    """The figures of an endless run of batches, timed from its second epoch on."""
+    with contextlib.closing(batches):
+        first = first_batch_s(batches, job)
+        # Reading /proc is slow, so memory is sampled before and after the timed stretch.
+        steps, memory = len(job.files) // job.batch, []
+        for step in range(steps):
+            next(batches)
+            if step % (steps // 4 + 1) == 0:
+                memory.append(_tree_mb())
+        figures = rate_figures(batches, job)
+        return {**figures, "first_batch_s": first, "peak_mb": max([*memory, _tree_mb()])}
+
+
+def gil_figures(batches: Iterator[Any], job: Job) -> Figures:
+    """Microseconds under the GIL per image: the share of py-spy's samples that find it held, over the rate."""
+    spy = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
+    if spy is None:
+        raise FileNotFoundError("py-spy is missing: pip install py-spy")
+    # Where Yama is on, a process has to allow its own children to read its memory.
+    ctypes.CDLL(None).prctl(PR_SET_PTRACER, *map(ctypes.c_ulong, (os.getpid(), 0, 0, 0)))
+    duration = max(4, round(2 * job.seconds))
+    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+") as log:
+        options = f"--gil --nonblocking --format raw --rate {GIL_SAMPLES_PER_S} --duration {duration}"
+        command = [spy, "record", *options.split(), "--pid", str(os.getpid()), "--output", f"{folder}/stacks"]
+        images, start = 0, time.perf_counter()
+        with subprocess.Popen(command, stdout=log, stderr=log) as process:
+            # Polling holds the GIL too, so it waits until py-spy is due to end.
+            while time.perf_counter() - start < duration or process.poll() is None:
+                images += len(next(batches))
+        rate = images / (time.perf_counter() - start)
+        log.seek(0)
+        output = log.read()
+    counts = re.search(r"Samples: (\d+) Errors: (\d+)", output)
+    if counts is None:
+        raise RuntimeError(f"py-spy failed: {' '.join(output.split())[:200]}")
+    # A sample fails when a stack changes while it is read, so failures count as held.
+    held = int(counts[1]) + int(counts[2])
+    return {"gil_us": 1e6 * held / (GIL_SAMPLES_PER_S * duration) / rate, "samples_held": held, "images_per_s": rate}

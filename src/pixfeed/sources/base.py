@@ -1,14 +1,50 @@
 """What every data set offers."""
 
+import hashlib
+import operator
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, ClassVar, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.sources.fingerprints import digest_samples
+from pixfeed.sources.labels import NO_LABEL, are_class_numbers
+from pixfeed.sources.splitting import choose_validation
 from pixfeed.sources.stored import Stored
+from pixfeed.sources.wording import counted, some
 
-NO_LABEL = -1
+__all__ = ["NO_LABEL", "Ignored", "Sample", "Source", "Subset"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """What is known of a sample without reading it."""
+
+    key: str
+    label: Any  # a Python number, or an array where a sample has several
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sample) and self.key == other.key and np.array_equal(self.label, other.label)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True, slots=True)
+class Ignored:
+    """The files that were seen and not taken as samples. A folder that was not entered counts as one."""
+
+    KEPT: ClassVar[int] = 1000
+
+    count: int = 0
+    paths: tuple[str, ...] = ()  # the first `KEPT` of them
+
+    def plus(self, count: int, paths: Iterable[str]) -> "Ignored":
+        return Ignored(self.count + count, tuple(islice(chain(self.paths, paths), self.KEPT))) if count else self
 
 
 class Source(ABC):
@@ -19,6 +55,11 @@ class Source(ABC):
 
     labels: NDArray[Any]
     """One row for each sample: int64 class numbers (-1 without a label), or the numbers that the caller gave."""
+
+    ignored: Ignored = Ignored()
+
+    origin: str = ""
+    """Where the samples come from, for messages."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -35,3 +76,94 @@ class Source(ABC):
     @abstractmethod
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         """Where the samples are stored. The loader's threads call this under the GIL, so keep it vectorised."""
+
+    def sample(self, index: int) -> Sample:
+        """The sample at an index that is known to be in range."""
+        label = self.labels[index]
+        return Sample(self.key(index), label.copy() if label.ndim else label.item())
+
+    def digest(self, indices: NDArray[np.int64]) -> bytes:
+        """A hash that changes when one of these images does. Override it where `locate` is dear."""
+        return digest_samples(self.locate, indices, self.image_shape)
+
+    def fingerprint(self) -> str:
+        """A hash of the samples as they are now, with their order and labels. Files are not read, arrays are."""
+        digest = hashlib.sha256(self.digest(np.arange(len(self), dtype=np.int64)))
+        digest.update(repr((self.classes, self.labels.dtype.str, self.labels.shape)).encode())
+        digest.update(self.labels.tobytes())
+        return digest.hexdigest()
+
+    def split(self, validation: float = 0.2, *, seed: int = 0) -> tuple["Source", "Source"]:
+        """The training and validation parts. Every class gives the same share, and keeps a sample for training.
+
+        `validation` is a share below 1, or a number of samples.
+        """
+        groups = self.labels if are_class_numbers(self.labels) else np.zeros(len(self), np.int64)
+        chosen = choose_validation(groups, validation, seed)
+        return self[~chosen], self[chosen]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.sample, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Source": ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Sample: ...
+    def __getitem__(self, index: Any) -> "Sample | Source":
+        """One sample for a number; a subset for a slice, a list of indices or a mask."""
+        if isinstance(index, slice):
+            return self._subset(np.arange(*index.indices(len(self)), dtype=np.int64))
+        indices = np.asarray(index)
+        if indices.dtype == bool and indices.ndim == 1:
+            if len(indices) != len(self):
+                raise IndexError(f"The mask has {len(indices):,} entries for {counted(len(self), 'sample')}.")
+            return self._subset(np.flatnonzero(indices))
+        if indices.ndim > 1 or (indices.size and indices.dtype.kind not in "iu"):
+            raise TypeError(f"Index a source with a whole number, a list of them, a slice or a mask, not {index!r:.80}")
+        outside = indices[(indices < -len(self)) | (indices >= len(self))]
+        if outside.size:
+            raise IndexError(f"There is no sample {outside[0]} among {len(self):,}.")
+        if indices.ndim == 0:
+            return self.sample(operator.index(index) % len(self))
+        return self._subset(indices.astype(np.int64) % max(len(self), 1))
+
+    def _subset(self, indices: NDArray[np.int64]) -> "Source":
+        return Subset(self, indices)
+
+    def __repr__(self) -> str:
+        if self.labels.ndim > 1:
+            labels = f"labels of shape {self.labels.shape[1:]}"
+        elif (self.labels == NO_LABEL).all():
+            labels = "no labels"
+        elif self.classes:
+            labels = f"{counted(len(self.classes), 'class', 'classes')} ({some(self.classes)})"
+        else:
+            labels = f"labels from {self.labels.min()} to {self.labels.max()}"
+        shape = " of {}×{}×{}".format(*self.image_shape) if self.image_shape else ""
+        origin = f" from {self.origin}" if self.origin else ""
+        return f"<Source: {counted(len(self), 'image')}{shape}{origin}, {labels}>"
+
+
+class Subset(Source):
+    """Some samples of another source, in any order, with its class numbering."""
+
+    def __init__(self, whole: Source, indices: NDArray[np.int64]) -> None:
+        self.whole, self.indices = whole, indices
+        self.classes, self.labels = list(whole.classes), whole.labels[indices]
+        self.ignored, self.origin = whole.ignored, whole.origin
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        return self.whole.image_shape
+
+    def key(self, index: int) -> str:
+        return self.whole.key(int(self.indices[index]))
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        return self.whole.locate(self.indices[indices])
+
+    def digest(self, indices: NDArray[np.int64]) -> bytes:
+        return self.whole.digest(self.indices[indices])
+
+    def _subset(self, indices: NDArray[np.int64]) -> Source:
+        return Subset(self.whole, self.indices[indices])

@@ -35,4 +35,11 @@ class Pixels:
     rows: NDArray[np.int64]
 
 
-Stored: TypeAlias = FileRanges | Encoded | Pixels
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """Samples from several sources: for each, their positions within the request and their form, never `Parts`."""
+
+    parts: Sequence[tuple[NDArray[np.int64], "Stored"]]
+
+
+Stored: TypeAlias = FileRanges | Encoded | Pixels | Parts

@@ -1,0 +1,96 @@
+"""Several sources as one."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError
+from pixfeed.sources.base import Source
+from pixfeed.sources.labels import NO_LABEL, Labelling, are_class_numbers, name_numbers, number_classes
+from pixfeed.sources.stored import Parts, Stored
+from pixfeed.sources.wording import some
+
+
+class Joined(Source):
+    """One source after another, with classes matched by name."""
+
+    def __init__(self, parts: Sequence[Source], classes: list[str] | None = None) -> None:
+        self.parts = list(parts)
+        self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+        self.classes, self.labels = _join_labels(parts, classes)
+        self.origin = parts[0].origin if len(parts) == 1 else f"{len(parts):,} sources"
+        for part in parts:
+            self.ignored = self.ignored.plus(part.ignored.count, part.ignored.paths)
+        shapes = {part.image_shape for part in parts}
+        self._image_shape = shapes.pop() if len(shapes) == 1 else None
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        return self._image_shape
+
+    def key(self, index: int) -> str:
+        part, _, own = next(self._by_part(np.array([range(len(self))[index]])))
+        return part.key(int(own[0]))
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        pieces: list[tuple[NDArray[np.int64], Stored]] = []
+        for part, positions, own in self._by_part(indices):
+            stored = part.locate(own)
+            if len(positions) == len(indices):
+                return stored
+            if isinstance(stored, Parts):
+                pieces += [(positions[inner], piece) for inner, piece in stored.parts]
+            else:
+                pieces.append((positions, stored))
+        return Parts(pieces)
+
+    def digest(self, indices: NDArray[np.int64]) -> bytes:
+        digest = hashlib.sha256()
+        for part, positions, own in self._by_part(indices):
+            digest.update(positions.tobytes() + part.digest(own))
+        return digest.digest()
+
+    def _by_part(self, indices: NDArray[np.int64]) -> Iterator[tuple[Source, NDArray[np.int64], NDArray[np.int64]]]:
+        """Each part that is asked for, with its samples' positions in the request and their indices in the part."""
+        owners = np.searchsorted(self.starts, indices, side="right") - 1
+        for owner in np.unique(owners).tolist():
+            positions = np.flatnonzero(owners == owner)
+            yield self.parts[owner], positions, indices[positions] - self.starts[owner]
+
+
+def _join_labels(parts: Sequence[Source], classes: list[str] | None) -> Labelling:
+    labelled = [part for part in parts if part.labels.ndim > 1 or (part.labels != NO_LABEL).any()]
+    if not all(are_class_numbers(part.labels) for part in labelled):
+        return _join_values(parts, classes)
+    named = [part for part in parts if part.classes]
+    if classes is None:
+        if named and (numbered := [part for part in labelled if not part.classes]):
+            raise DataError(
+                f"Cannot join by class name: {named[0]} has names and {numbered[0]} has only numbers. "
+                "Open the second with classes=, to name its numbers."
+            )
+        names = {name for part in named for name in part.classes}
+        classes = next((part.classes for part in named if len(part.classes) == len(names)), sorted(names))
+    labels = [
+        number_classes(part.classes, part.labels, classes, part.key)[1]
+        if part.classes
+        else name_numbers(part.labels, classes, part.key)[1]
+        for part in parts
+    ]
+    return list(classes), np.concatenate(labels)
+
+
+def _join_values(parts: Sequence[Source], classes: list[str] | None) -> Labelling:
+    """Labels that are measurements or vectors. Named columns are matched by name."""
+    first = parts[0]
+    for part in parts:
+        if part.labels.shape[1:] != first.labels.shape[1:] or set(part.classes) != set(first.classes):
+            raise DataError(f"Cannot join {first} and {part}: their labels differ in shape or in their names.")
+    if not first.classes:
+        return name_numbers(np.concatenate([part.labels for part in parts]), classes, first.key)
+    if classes is not None and set(classes) != set(first.classes):
+        raise ValueError(f"classes must name the label columns {some(first.classes)}, got {some(classes)}")
+    names = classes or first.classes
+    return list(names), np.concatenate([p.labels[:, [p.classes.index(name) for name in names]] for p in parts])

@@ -1,0 +1,44 @@
+"""How the folders of a data set become its classes, on disk or in an archive."""
+
+from collections.abc import Collection, Sequence
+
+from pixfeed.errors import DataError
+from pixfeed.sources.names import is_split, training_sibling
+from pixfeed.sources.wording import counted, some
+
+_NO_CLASS = frozenset({"images", "image", "imgs", "img", "jpegimages"})
+
+
+def refuse_unclear_classes(origin: str, folders: Collection[str], loose: Sequence[str], nested: bool) -> None:
+    """Raise unless the top `folders` that hold images can be taken for classes.
+
+    `loose` are the images beside them, and `nested` says whether there are images further down.
+    """
+    splits = {name for name in folders if is_split(name)}
+    if len(splits) < 2 and not (nested and len(folders) == 1):
+        splits.clear()  # A lone `train` may be the vehicle.
+    for name in folders:  # Pairs like `seg_train` and `seg_test`, but not `train` and `test_tube`.
+        if (train := training_sibling(name, folders)) and not is_split(train):
+            splits |= {name, train}
+    if splits:
+        raise DataError(
+            f"{origin} holds the splits of a data set ({some(sorted(splits))}), not its classes. Open one of them, "
+            "or pass labels=False for all the images without labels. If they are classes, name them in classes=."
+        )
+    if loose:
+        raise DataError(
+            f"{origin} holds both {counted(len(loose), 'loose image')} ({some(loose, 3)}) and folders of images "
+            f"({some(folders, 3)}), so its labels are unclear. Pass labels=False for all the images without labels, "
+            "or name the folders in classes= to leave the loose images out, or move them."
+        )
+
+
+def names_no_class(folders: Collection[str]) -> bool:
+    """Whether the only folder with images is a mere container, like `images` beside `labels`."""
+    return len(folders) == 1 and all(name.lower() in _NO_CLASS for name in folders)
+
+
+def inherit_classes(own: list[str], training: list[str]) -> list[str]:
+    """The classes of a validation set: the training set's, then any others. Unrelated sets keep their own."""
+    known = set(training)
+    return own if known.isdisjoint(own) else training + [name for name in own if name not in known]

@@ -1,0 +1,133 @@
+"""`open`, and its table of the kinds of data set."""
+
+import os
+from collections.abc import Iterable, Mapping, Set
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from pixfeed.errors import DataError
+from pixfeed.sources import arrays, files, folders, globs
+from pixfeed.sources.base import Ignored, Source
+from pixfeed.sources.joined import Joined
+from pixfeed.sources.labels import checked_classes
+from pixfeed.sources.names import has_image_extension
+from pixfeed.sources.paths import absolute
+from pixfeed.sources.reader import Reader, Target
+
+_LABELLING = ("classes", "labels")
+
+# The first reader that recognises a target reads it. So a kind of folder goes above the plain folder,
+# and a kind of text file above the list file.
+READERS = (
+    Reader("an array", arrays.is_array, arrays.read_array, _LABELLING),
+    Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING)),
+    Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
+    Reader("an image", files.is_image, files.read_image, _LABELLING),
+    Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
+)
+
+
+def open(
+    path: Any,
+    *,
+    root: str | os.PathLike[str] | None = None,
+    classes: Iterable[str] | Mapping[str, int] | None = None,
+    labels: Any = None,
+    **options: Any,
+) -> Source:
+    """Open a data set. Its kind is found from its content.
+
+    Args:
+        path: A folder, a list file, an image, a glob, a list of image paths, or an (N, H, W, C) array or its `.npy`
+            file. A list of data sets, opened or not, is joined by class name.
+        root: The folder in which a list's relative paths start.
+        classes: The class names in the order of their numbers. A sample of any other class is an error.
+        labels: A number, name or vector for each sample, or a function from a sample's key to one. For a table,
+            the name of a column or a list of them. `False` for no labels.
+        options: What only some kinds of data set take. One that does not apply is an error.
+    """
+    options |= {"root": root, "classes": None if classes is None else checked_classes(classes) or None}
+    options |= {"labels": labels}
+    return _open(path, {name: value for name, value in options.items() if value is not None})
+
+
+def _open(value: Any, options: dict[str, Any]) -> Source:
+    if isinstance(value, Source):
+        return _join([value], options) if options else value
+    target = _target(value)
+    if isinstance(target.value, list) and _holds_data_sets(target.value):
+        return _join(target.value, options)
+    if reader := _reader(target):
+        if unknown := [name for name in options if name not in reader.options]:
+            known = ", ".join(f"{name}=" for name in reader.options) or "no options"
+            raise TypeError(f"{unknown[0]}= does not apply to {target.local or 'this'}: {reader.what} takes {known}")
+        return reader.read(target, **options)
+    if globs.is_pattern(target):
+        return _open_matches(target.value, options)
+    *kinds, last = (reader.what for reader in READERS)
+    looked_for = f"{', '.join(kinds)} or {last}"
+    if target.local:
+        raise DataError(f"{target.local} is {'no data set' if target.head else 'empty'}. Looked for {looked_for}.")
+    if isinstance(target.value, str):
+        raise FileNotFoundError(
+            f"There is no file or folder {target.value if '://' in target.value else absolute(target.value)}"
+        )
+    raise TypeError(f"Cannot open {value!r:.80}. Pass {looked_for}.")
+
+
+def _target(value: Any) -> Target:
+    if isinstance(value, str | os.PathLike):
+        name = os.fsdecode(value)
+        if not name:
+            raise ValueError('The path is empty. For the working folder, pass ".".')
+        return Target(name, local if os.path.exists(local := absolute(name)) else None)
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if array.ndim != 1 or array.dtype.kind not in "OUT":
+            return Target(array)
+        value = array.tolist()
+    if isinstance(value, Set):
+        raise TypeError("A set has no fixed order, so samples would change places between runs. Pass sorted(paths).")
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray | Mapping):
+        return Target([os.fsdecode(item) if isinstance(item, os.PathLike) else item for item in value])
+    return Target(value)
+
+
+def _reader(target: Target) -> Reader | None:
+    return next((reader for reader in READERS if reader.recognises(target)), None)
+
+
+def _holds_data_sets(items: list[Any]) -> bool:
+    """Whether a list is to be joined, and not a list of images. Only a few of its files are looked at."""
+    if not all(isinstance(item, str) for item in items):
+        return True
+    for item in islice((item for item in items if not has_image_extension(item)), 32):
+        target = _target(item)
+        if globs.is_pattern(target) or (_reader(target) and not files.is_image(target)):
+            return True
+    return False
+
+
+def _join(items: list[Any], options: dict[str, Any]) -> Source:
+    if all(isinstance(item, Source) for item in items) and (unknown := options.keys() - {"classes"}):
+        raise TypeError(f"{min(unknown)}= does not apply to a source that is open already. Pass it when opening.")
+    parts = [item if isinstance(item, Source) else _open(item, options) for item in items]
+    return Joined(parts, options.get("classes"))
+
+
+def _open_matches(pattern: str, options: dict[str, Any]) -> Source:
+    """The images that match, or else the data sets that do, joined."""
+    matches = globs.expand(absolute(pattern))
+    if not matches:
+        raise FileNotFoundError(f"Nothing matches {absolute(pattern)}")
+    images = [path for path in matches if has_image_extension(path) and not os.path.isdir(path)]
+    if images and "root" in options:
+        raise TypeError("root= does not apply to a pattern of images. Put the folder in the pattern.")
+    source = _open(images or matches, options)
+    source.origin = str(absolute(pattern))
+    if images:
+        others = sorted(path for path in set(matches).difference(images) if not os.path.isdir(path))
+        source.ignored = Ignored().plus(len(others), others)
+    return source

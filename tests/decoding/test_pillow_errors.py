@@ -70,6 +70,13 @@ def test_other_formats_reach_no_plugin(data):
         decode(data)
 
 
+def test_a_header_without_pixel_data_is_no_black_picture():
+    jpeg, png = example("JPEG"), example("PNG")
+    for data in jpeg[: jpeg.index(b"\xff\xda")], png[:33] + png[-12:]:
+        with pytest.raises(DecodeError, match="cut short"):
+            decode(data)
+
+
 @pytest.mark.parametrize("tolerant", [False, True])
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_truncated_file_is_an_error(kind, tolerant, monkeypatch):

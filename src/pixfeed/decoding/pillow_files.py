@@ -69,6 +69,8 @@ def _load(image: ImageFile.ImageFile) -> NDArray[Any] | None:
     if image.format not in ("JPEG", "PNG", "BMP", "PPM") or image.mode == "1":
         image.load()
         return None
+    if not image.tile:  # Pillow would take the blank array for the picture
+        raise OSError("it has no pixel data")
     stored = blank(image.mode, image.size)
     image.im = core = core_over(stored, image.mode)
     image.load()

@@ -69,6 +69,8 @@ MODES = {
     "AVIF": "RGB RGBA",
     "JPEG2000": "L LA RGB RGBA",
     "PPM": "1 L RGB",
+    "QOI": "RGB RGBA",
+    "TGA": "1 L LA P RGB RGBA",
 }
 KINDS = [(format, mode) for format, modes in MODES.items() for mode in modes.split()]
 

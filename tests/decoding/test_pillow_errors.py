@@ -34,6 +34,8 @@ FORMATS = {
     "HEIC": {},
     "JPEG2000": {},
     "PPM": {},
+    "QOI": {},
+    "TGA": {"rle": True},
 }
 
 
@@ -64,7 +66,7 @@ def test_empty():
         decode(b"")
 
 
-@pytest.mark.parametrize("data", [b"<html>404</html>", encode(texture(8, 8), "EPS"), encode(texture(8, 8), "TGA")])
+@pytest.mark.parametrize("data", [b"<html>404</html>", encode(texture(8, 8), "EPS"), encode(texture(8, 8), "PCX")])
 def test_other_formats_reach_no_plugin(data):
     with pytest.raises(DecodeError, match=r"^is no image in a format that pixfeed reads \(JPEG, PNG"):
         decode(data)

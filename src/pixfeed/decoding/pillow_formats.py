@@ -24,6 +24,8 @@ _SIGNATURES = {
     "HEIC": rb"....ftyp(?:hei[cxms]|hev[cxms]|mif1|msf1)",
     "JPEG 2000": rb"\xff\x4f\xff\x51|\x00\x00\x00\x0cjP  ",
     "PNM": rb"P[1-6f]\s",
+    "QOI": rb"qoif",
+    "TGA": rb".[\x00\x01][\x01-\x03\x09-\x0b].{13}[\x01\x08\x10\x18\x20]",  # no magic: palette flag, kind, depth
 }
 _NAMES = list(_SIGNATURES)
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%s)" % start for start in _SIGNATURES.values()), re.DOTALL)

@@ -42,7 +42,7 @@ PART = st.sampled_from(["a", "a b", "a-b", "a.b", "a0", "B", "10", "9", "Ã©", "ç
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(st.lists(PART, min_size=2, max_size=4), min_size=1, max_size=12))
 def test_order_and_labels_are_image_folders(tmp_path_factory, trees):
-    root = touch(tmp_path_factory.mktemp("tree"), *("/".join(parts) + ".jpg" for parts in trees))
+    root = touch(tmp_path_factory.mktemp("tree"), "z/z.jpg", *("/".join(parts) + ".jpg" for parts in trees))
     data = sources.open(root)
     assert (data.classes, [(sample.key, sample.label) for sample in data]) == image_folder_order(root)
     assert data.labels.dtype == np.int64
@@ -144,10 +144,12 @@ def test_classes_fixes_the_numbering(tmp_path):
         ["train2017/1.jpg", "val2017/1.jpg"],
         ["seg_train/a/1.jpg", "seg_test/a/1.jpg"],
         ["train/cat/1.jpg", "train/dog/1.jpg"],
+        ["unzipped/cat/1.jpg", "unzipped/dog/1.jpg"],
+        ["images/1.jpg", "masks/1.png"],
     ],
 )
 def test_splits_are_not_taken_for_classes(tmp_path, files):
-    with pytest.raises(DataError, match="splits of a data set"):
+    with pytest.raises(DataError, match="not class folders"):
         sources.open(touch(tmp_path, *files))
     assert sources.open(tmp_path, labels=False).labels.tolist() == [-1] * len(files)
 

@@ -90,9 +90,12 @@ def read_folder(target: Target, *, classes: list[str] | None = None, labels: Any
     found.sort()
     filled = sorted({top for top, *_ in found if top})
 
+    training = []
     if labels is None and filled and classes is None:
-        nested = any(top != folder for top, folder, *_ in found)
-        refuse_unclear_classes(str(root), filled, loose, nested)
+        training = _training_classes(root)
+        if loose or not set(training).issuperset(filled):
+            holders = [folder.replace(os.sep, "/") for _, folder, *_ in found if folder]
+            refuse_unclear_classes(str(root), holders, loose)
     by_folder = labels is None and filled and not (names_no_class(filled) and filled[0] not in (classes or ()))
     if by_folder and loose:
         ignored = ignored.plus(len(loose), (str(root / name) for name in loose))
@@ -103,7 +106,7 @@ def read_folder(target: Target, *, classes: list[str] | None = None, labels: Any
 
     if classes is None:
         # An empty folder keeps its number. One with only other files, such as `annotations`, is no class.
-        classes = inherit_classes(sorted((tops - tops_with_files - {""}).union(filled)), _training_classes(root))
+        classes = inherit_classes(sorted((tops - tops_with_files - {""}).union(filled)), training)
     codes = np.repeat(np.arange(len(found)), [count for _, _, count, _ in found])
     labelling = number_classes([top for top, *_ in found], codes, classes, paths.__getitem__)
     return Files(paths, labelling, str(root), ignored)

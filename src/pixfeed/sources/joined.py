@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.sources.base import Source
-from pixfeed.sources.labels import NO_LABEL, Labelling, are_class_numbers, name_numbers, number_classes
+from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
 from pixfeed.sources.stored import Parts, Stored
 from pixfeed.sources.wording import some
 
@@ -61,12 +61,14 @@ class Joined(Source):
 
 
 def _join_labels(parts: Sequence[Source], classes: list[str] | None) -> Labelling:
-    labelled = [part for part in parts if part.labels.ndim > 1 or (part.labels != NO_LABEL).any()]
-    if not all(are_class_numbers(part.labels) for part in labelled):
+    for part in parts:
+        if part.labels.shape[1:] != parts[0].labels.shape[1:]:
+            raise DataError(f"Cannot join {parts[0]} and {part}: their labels differ in shape.")
+    if any(part.labels.dtype.kind == "f" for part in parts):
         return _join_values(parts, classes)
     named = [part for part in parts if part.classes]
     if classes is None:
-        if named and (numbered := [part for part in labelled if not part.classes]):
+        if named and (numbered := [part for part in parts if not part.classes and not _is_unlabelled(part)]):
             raise DataError(
                 f"Cannot join by class name: {named[0]} has names and {numbered[0]} has only numbers. "
                 "Open the second with classes=, to name its numbers."
@@ -86,11 +88,20 @@ def _join_values(parts: Sequence[Source], classes: list[str] | None) -> Labellin
     """Labels that are measurements or vectors. Named columns are matched by name."""
     first = parts[0]
     for part in parts:
-        if part.labels.shape[1:] != first.labels.shape[1:] or set(part.classes) != set(first.classes):
-            raise DataError(f"Cannot join {first} and {part}: their labels differ in shape or in their names.")
+        if set(part.classes) != set(first.classes) or (part.classes and part.labels.dtype.kind != "f"):
+            raise DataError(
+                f"Cannot join {first} and {part}: their labels are of different kinds or have different names."
+            )
     if not first.classes:
-        return name_numbers(np.concatenate([part.labels for part in parts]), classes, first.key)
+        # Among measurements, -1 would pass for one.
+        values = [np.full(p.labels.shape, np.nan) if _is_unlabelled(p) else p.labels for p in parts]
+        dtype = np.result_type(*(part.labels for part in parts if part.labels.dtype.kind == "f"))
+        return name_numbers(np.concatenate(values, dtype=dtype), classes, lambda index: f"Sample {index}")
     if classes is not None and set(classes) != set(first.classes):
         raise ValueError(f"classes must name the label columns {some(first.classes)}, got {some(classes)}")
     names = classes or first.classes
     return list(names), np.concatenate([p.labels[:, [p.classes.index(name) for name in names]] for p in parts])
+
+
+def _is_unlabelled(part: Source) -> bool:
+    return part.labels.dtype.kind == "i" and bool((part.labels == NO_LABEL).all())

@@ -13,7 +13,7 @@ from pixfeed.sources.wording import counted, some
 NO_LABEL = -1
 
 Labelling = tuple[list[str], NDArray[Any]]
-"""A source's `classes` and `labels`."""
+"""A source's `classes` and `labels`. Whole-number labels index `classes`; of float vectors, it names the columns."""
 
 
 def are_class_numbers(labels: NDArray[Any]) -> bool:
@@ -52,9 +52,9 @@ def number_classes(
     numbers = {name: number for number, name in enumerate(classes)}
     unknown = NO_LABEL - 1
     labels = np.array([*(numbers.get(name, unknown) for name in names), NO_LABEL], np.int64)[codes]
-    if (strays := np.flatnonzero(labels == unknown)).size:
+    if (strays := np.argwhere(labels == unknown)).size:
         raise DataError(
-            f"{where(int(strays[0]))}: the class {names[codes[strays[0]]]!r} is not among the classes given "
+            f"{where(int(strays[0, 0]))}: the class {names[codes[tuple(strays[0])]]!r} is not among the classes given "
             f"({some(classes) or 'none'}). Add it to classes=, or correct the name."
         )
     return list(classes), labels
@@ -67,7 +67,7 @@ def name_numbers(labels: NDArray[Any], classes: list[str] | None, where: Callabl
     if labels.ndim > 1:
         if labels.shape[1:] != (len(classes),):
             raise ValueError(f"classes has {counted(len(classes), 'name')} for labels of shape {labels.shape[1:]}")
-        return classes, labels
+        return classes, labels if labels.dtype.kind == "f" else labels.astype(np.float32)
     if (strays := np.flatnonzero(~np.isin(labels, np.arange(NO_LABEL, len(classes))))).size:
         raise DataError(
             f"{where(int(strays[0]))}: the label {labels[strays[0]]} is not the number of one of the "

@@ -6,24 +6,36 @@ from pixfeed.errors import DataError
 from pixfeed.sources.names import is_split, training_sibling
 from pixfeed.sources.wording import counted, some
 
-_NO_CLASS = frozenset({"images", "image", "imgs", "img", "jpegimages"})
+_CONTAINERS = frozenset({"images", "imgs", "img", "jpegimages"})
 
 
-def refuse_unclear_classes(origin: str, folders: Collection[str], loose: Sequence[str], nested: bool) -> None:
-    """Raise unless the top `folders` that hold images can be taken for classes.
+def refuse_unclear_classes(origin: str, holders: Collection[str], loose: Sequence[str]) -> None:
+    """Raise unless the top folders can be taken for classes.
 
-    `loose` are the images beside them, and `nested` says whether there are images further down.
+    `holders` are the folders that hold images, as relative paths with forward slashes. `loose` are in none.
     """
+    folders = sorted({holder.partition("/")[0] for holder in holders})
+    if names_no_class(folders) and not loose:
+        return
     splits = {name for name in folders if is_split(name)}
-    if len(splits) < 2 and not (nested and len(folders) == 1):
+    if len(splits) < 2:
         splits.clear()  # A lone `train` may be the vehicle.
     for name in folders:  # Pairs like `seg_train` and `seg_test`, but not `train` and `test_tube`.
         if (train := training_sibling(name, folders)) and not is_split(train):
             splits |= {name, train}
+    inner = {holder.split("/")[1] for holder in holders if "/" in holder}
     if splits:
+        holds = f"the splits of a data set ({some(sorted(splits))})"
+    elif len(folders) == 1 and folders[0] not in holders and len(inner) > 1:
+        holds = f"a single folder ({folders[0]!r}) with the folders {some(sorted(inner), 3)}"
+    elif len(folders) > 1 and any(name.lower() in _CONTAINERS for name in folders):
+        holds = f"kinds of file ({some(folders)})"
+    else:
+        holds = ""
+    if holds and not loose:
         raise DataError(
-            f"{origin} holds the splits of a data set ({some(sorted(splits))}), not its classes. Open one of them, "
-            "or pass labels=False for all the images without labels. If they are classes, name them in classes=."
+            f"{origin} holds {holds}, not class folders. Open the folder that you mean, or pass labels=False "
+            "for all the images without labels. If these are classes, name them in classes=."
         )
     if loose:
         raise DataError(
@@ -35,7 +47,7 @@ def refuse_unclear_classes(origin: str, folders: Collection[str], loose: Sequenc
 
 def names_no_class(folders: Collection[str]) -> bool:
     """Whether the only folder with images is a mere container, like `images` beside `labels`."""
-    return len(folders) == 1 and all(name.lower() in _NO_CLASS for name in folders)
+    return len(folders) == 1 and all(name.lower() in _CONTAINERS for name in folders)
 
 
 def inherit_classes(own: list[str], training: list[str]) -> list[str]:

@@ -39,6 +39,11 @@ def is_split(name: str) -> bool:
     return match is not None and not match[1] and not re.search("[a-z]", match[3].replace("set", ""))
 
 
+def split_kinds(name: str) -> set[str]:
+    """The splits that a name or path mentions, each by its first letters: "tra", "val", "tes"…"""
+    return {match[2][:3] for word in re.split(r"[\W_]", name.lower()) if (match := _SPLIT.fullmatch(word))}
+
+
 def training_sibling(name: str, siblings: Iterable[str]) -> str | None:
     """The training folder that goes with a validation or test folder: `seg_train` for `seg_test`, else `train`."""
     own = _SPLIT.fullmatch(name.lower())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.sources import arrays, files, folders, globs
+from pixfeed.sources import arrays, files, folders, globs, lists
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.joined import Joined
 from pixfeed.sources.labels import checked_classes
@@ -26,6 +26,7 @@ READERS = (
     Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
     Reader("an image", files.is_image, files.read_image, _LABELLING),
     Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
+    Reader("a list or table of images in UTF-8", lists.is_list, lists.read_list, lists.OPTIONS),
 )
 
 

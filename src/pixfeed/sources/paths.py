@@ -29,8 +29,9 @@ class PathTable:
 
     @classmethod
     def from_text(cls, root: str | os.PathLike[str], text: bytes) -> "PathTable":
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == 0) + 1
-        return cls(os.fsencode(os.path.join(root, "")), text, np.concatenate([[0], ends]))
+        octets, step = np.frombuffer(text, np.uint8), 1 << 20  # in steps, to need no mask as large as the text
+        ends = [np.flatnonzero(octets[start : start + step] == 0) + start + 1 for start in range(0, len(text), step)]
+        return cls(os.fsencode(os.path.join(root, "")), text, np.concatenate([[0], *ends]))
 
     @classmethod
     def from_names(cls, root: str | os.PathLike[str], names: list[str]) -> "PathTable":

@@ -1,24 +1,19 @@
 """Images that are files of their own."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import DataError
+from pixfeed.errors import DataError, DecodeError
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.labels import Labelling, given_labels
 from pixfeed.sources.names import has_image_extension
 from pixfeed.sources.paths import PathTable, absolute
 from pixfeed.sources.reader import Target
 from pixfeed.sources.stored import FileRanges
-
-_SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|BM....\0\0\0\0|RIFF....WEBP|....ftyp(hei[cx]|avif|mif1)", re.DOTALL
-)
 
 
 class Files(Source):
@@ -43,7 +38,16 @@ def checked_root(root: str | os.PathLike[str]) -> Path:
 def is_image(target: Target) -> bool:
     if target.local is None or not target.local.is_file():
         return False
-    return has_image_extension(target.local.name) or _SIGNATURE.match(target.head) is not None
+    if has_image_extension(target.local.name):
+        return True
+    if b"\0" not in target.head:  # A list may well start with "BM".
+        return False
+    from pixfeed.decoding.pillow_formats import format_of  # Loads Pillow.
+
+    try:
+        return format_of(target.head) != "TGA"  # which has no signature to speak of
+    except DecodeError:
+        return False
 
 
 def read_image(target: Target, *, classes: list[str] | None = None, labels: Any = None) -> Source:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,16 @@ def walk(root: str | os.PathLike[str]) -> Iterator[Listing]:
         folder, ancestors = pending.pop()
         files: list[str] = []
         others: list[str] = []
-        with os.scandir(start + folder) as entries:
+        with _scan(start + folder) as entries:
             for entry in entries:
                 try:
                     if entry.is_file():
                         files.append(entry.name)
                     elif not entry.is_dir():
                         # A broken link is a missing sample, to be reported. Reading a pipe would hang.
-                        (others if os.path.exists(entry) else files).append(entry.name)
+                        (others if os.path.exists(os.path.join(start, folder, entry.name)) else files).append(
+                            entry.name
+                        )
                     elif is_clutter(entry.name) or (identity := _identity(entry.stat())) in ancestors:
                         others.append(entry.name)
                     else:
@@ -56,6 +59,17 @@ def walk(root: str | os.PathLike[str]) -> Iterator[Listing]:
             others += set(files).difference(images)
         images.sort()
         yield Listing(folder, images, sorted(others))
+
+
+@contextmanager
+def _scan(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """`os.scandir`, by descriptor where it can: entries then get no path of their own, which is faster."""
+    with ExitStack() as stack:
+        handle: int | str = folder
+        if os.scandir in os.supports_fd:
+            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, handle)
+        yield stack.enter_context(os.scandir(handle))
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

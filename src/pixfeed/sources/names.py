@@ -19,8 +19,16 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS or name.lower() in _SYSTEM_FILES
 
 
-def image_names(names: Iterable[str]) -> list[str]:
+def share_an_extension(text: str, count: int) -> bool:
+    """Whether `count` names, each ended by a zero byte, have one and the same image extension. Most lists do."""
+    ending = text[text.rfind(".") :]
+    return has_image_extension(ending[:-1]) and text.count(ending) == count
+
+
+def image_names(names: list[str]) -> list[str]:
     """Those of the file names, given without folders, that are samples."""
+    if share_an_extension("\0".join(names) + "\0", len(names)) and min(names) >= "/":  # "." comes before "/"
+        return names.copy()
     return [name for name in names if name.lower().endswith(IMAGE_EXTENSIONS) and name[0] != "."]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -25,6 +26,11 @@ def is_number(cell: str) -> bool:
         return "_" not in cell and abs(float(cell)) < _LARGEST
     except ValueError:
         return False
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether a cell belongs in a column of numbers, even if it is empty or spelled like `0,5`."""
+    return cell.lower() in _MISSING or is_number(cell) or _LOCAL_NUMBER.fullmatch(cell) is not None
 
 
 @dataclass(slots=True)
@@ -70,12 +76,14 @@ def to_labels(
 
     if classes and _are_names_in(columns, classes, titled):
         return _from_names(columns, classes, where)
-    if all(_holds_names(column) for column in columns):
-        _refuse_odd_names(columns, classes, where)
+    named = [column for column in columns if _holds_names(column)]
+    if classes is None:
+        _refuse_odd_numbers(named, where)
+    if len(named) == len(columns):
         return _from_names(columns, classes, where)
-    if named := [column.title for column in columns if _holds_names(column)]:
+    if named:
         raise DataError(
-            f"{faults.path}: the column {named[0]!r} holds names and others hold numbers. Choose in labels=."
+            f"{faults.path}: the column {named[0].title!r} holds names and others hold numbers. Choose in labels=."
         )
 
     if len(columns) == 1:
@@ -132,12 +140,27 @@ def _are_names_in(columns: list[Cells], classes: list[str], titled: bool) -> boo
 def _from_names(columns: list[Cells], classes: list[str] | None, where: Callable[[int], str]) -> Labelling:
     known = {"": 0}
     codes = np.stack([column.codes(known) for column in columns], axis=1) - 1
-    return number_classes(list(known)[1:], codes if len(columns) > 1 else codes[:, 0], classes, where)
+    names = list(known)[1:]
+    if classes is None and len(columns) == 1:
+        _refuse_respellings(names, lambda code: where(int(np.argmax(codes == code))))
+    return number_classes(names, codes if len(columns) > 1 else codes[:, 0], classes, where)
 
 
-def _refuse_odd_names(columns: list[Cells], classes: list[str] | None, where: Callable[[int], str]) -> None:
+def _refuse_respellings(names: list[str], where: Callable[[int], str]) -> None:
+    """`Pug` beside `pug` would be one more class. Single letters are exempt: they differ by case in handwriting."""
+    spellings: dict[str, str] = {}
+    for code, name in enumerate(names):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".") if len(name) > 1 else name
+        if spellings.setdefault(plain, name) != name:
+            raise DataError(
+                f"{where(code)}: the class {name!a} looks like another spelling of {spellings[plain]!a}. "
+                "Spell them alike, or list both in classes= if they differ."
+            )
+
+
+def _refuse_odd_numbers(columns: list[Cells], where: Callable[[int], str]) -> None:
     """Numbers in a local spelling, and lists of numbers, would each become a class."""
-    for column in columns if classes is None else ():
+    for column in columns:
         cells = column.pieces[0].split("\0")
         odd = [n for n, cell in enumerate(cells) if _LOCAL_NUMBER.fullmatch(cell) and not cell.isdigit()]
         if 2 * len(odd) > len(cells):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from contextlib import suppress
 from itertools import islice
@@ -14,11 +15,19 @@ from pixfeed.errors import DataError
 from pixfeed.sources.files import spread
 from pixfeed.sources.lists.outline import Outline
 from pixfeed.sources.lists.text import Faults
-from pixfeed.sources.names import IMAGE_EXTENSIONS, has_image_extension, image_names, is_clutter, split_kinds
+from pixfeed.sources.names import (
+    IMAGE_EXTENSIONS,
+    has_image_extension,
+    image_names,
+    is_clutter,
+    share_an_extension,
+    split_kinds,
+)
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.wording import some
 
 _ENTRIES_LOOKED_AT = 200
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|count):?", re.IGNORECASE)  # a spreadsheet's last row
 _ENDINGS = ("", *IMAGE_EXTENSIONS, *(extension.upper() for extension in IMAGE_EXTENSIONS))
 
 
@@ -35,19 +44,18 @@ class Images:
         self._usual = ".jpg"
 
     def add(self, names: str, lines: NDArray[np.int64]) -> None:
+        names = _as_on_disk(names)
         text = names + "\0"
-        ending = text[text.rfind(".") :]
-        if "\\" in text or not has_image_extension(ending[:-1]) or text.count(ending) != len(lines):
+        if "\\" in text or not share_an_extension(text, len(lines)):
             cells = names.split("\0")
             if "\\" in text or '"' in text or "'" in text:
                 cells = [_tidy(cell) for cell in cells]
-            known = self._extensions.get
-            text = "".join(
-                [
-                    name + (known(name) or self._missing_extension(name, line)) + "\0"
-                    for name, line in zip(cells, lines.tolist(), strict=True)
-                ]
-            )
+            endings = list(map(self._extensions.get, cells))
+            if endings[0] and len(set(endings)) == 1:
+                text = f"{endings[0]}\0".join([*cells, ""])
+            else:
+                rows = zip(cells, endings, lines.tolist(), strict=True)
+                text = "".join([f"{name}{end or self._missing_extension(name, line)}\0" for name, end, line in rows])
         self._text.write(os.fsencode(text))
 
     def table(self) -> PathTable:
@@ -64,7 +72,7 @@ class Images:
             return ""
         if name in self._clashes:
             self._faults.report(line, f"{name!r} may be any of {some(sorted(self._clashes[name]))}.")
-        elif not self._outline.ids:
+        elif not self._outline.ids or _SUMMARY.fullmatch(name):
             self._faults.report(line, f"{name!r:.200} is not the path of an image.")
         elif self._outline.header is None and line == self._outline.start:
             self._faults.report(line, f"there is no image {name!r:.200} (if this is a header, pass path_column=).")
@@ -85,6 +93,11 @@ class Images:
                     self._extensions[stem] = sys.intern(extension)
 
 
+def _as_on_disk(text: str) -> str:
+    """The list's own bytes name the file, whatever the locale."""
+    return os.fsdecode(text.encode())
+
+
 def _tidy(name: str) -> str:
     """A path without the quotation marks and backslashes that Windows gives it."""
     if len(name) > 2 and name[0] == name[-1] and name[0] in "\"'":
@@ -94,7 +107,7 @@ def _tidy(name: str) -> str:
 
 def _find_root(outline: Outline, root: Path | None) -> Path:
     """Paths that are complete are taken on trust, so that a list opens while its images are still being copied."""
-    names = [_tidy(outline.rows[index][outline.path_column]) for index in spread(len(outline.rows), 16)]
+    names = [_tidy(_as_on_disk(outline.rows[index][outline.path_column])) for index in spread(len(outline.rows), 16)]
     if not outline.ids and (root or all(map(os.path.isabs, names))):
         return root or outline.path.parent
     folder = root or _search_root(outline.path, names, outline.ids)

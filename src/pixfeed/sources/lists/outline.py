@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from pixfeed.errors import DataError
-from pixfeed.sources.lists.cells import is_number
+from pixfeed.sources.lists.cells import is_number, looks_numeric
 from pixfeed.sources.lists.text import EXTENSION, PATH_AND_REST, Dialect, first_lines
 from pixfeed.sources.names import has_image_extension
 from pixfeed.sources.wording import some
@@ -73,7 +73,7 @@ class Outline:
             likely = [column for column in others if _is(self.header[column], _LABEL_TITLE)]
             others = likely or others
             clear = len(likely) < 2 and not any("://" in self.rows[0][column] for column in others)
-        if clear and (len(others) < 2 or all(_mostly(_is_numeric(row[c]) for row in self.rows) for c in others)):
+        if clear and (len(others) < 2 or all(_mostly(looks_numeric(row[c]) for row in self.rows) for c in others)):
             return others
         titles = [self.header[column] if self.header else column for column in others]
         raise DataError(
@@ -230,10 +230,6 @@ def _is(title: str, *kinds: re.Pattern[str]) -> bool:
 
 def _is_image(cell: str) -> bool:
     return has_image_extension(cell.rstrip("\"'")) and "://" not in cell
-
-
-def _is_numeric(cell: str) -> bool:
-    return not cell or is_number(cell)
 
 
 def _mostly(answers: Iterable[bool]) -> bool:

@@ -40,6 +40,11 @@ def test_keeps_everything(tmp_path, stats, key):
         assert arrays["mean"].tolist() == stats.mean.tolist()
 
 
+def test_a_long_key_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="digest"):
+        write_archive(tmp_path / "a", Stats(0.5), key="x" * 5000)
+
+
 def test_no_damaged_byte_changes_the_content(tmp_path):
     original = (Stats([0.25], [0.5], count=3), "key")
     write_archive(tmp_path / "a", original[0], key=original[1])
@@ -59,6 +64,7 @@ def test_no_damaged_byte_changes_the_content(tmp_path):
     [
         ({"version": 2}, "version 2.*Upgrade"),
         ({"format": "other"}, "not one that Stats.save wrote"),
+        ({"key": "x" * (1 << 20)}, "stats.json of more than"),
         ({"count": "many"}, "no valid statistics"),
         ({"arrays": ["median"]}, "lacks 'median.npy'"),
         ({"members": {"stats.json": "[" * 100_000}}, "no valid statistics"),

@@ -12,6 +12,7 @@ import pytest
 from formats import assemble as a
 
 from pixfeed.errors import DataError
+from pixfeed.formats.caffe_messages import new_message
 from pixfeed.stats.files import load_stats
 
 ROUNDS = int(os.environ.get("PIXFEED_FUZZ_ROUNDS", "300"))
@@ -76,6 +77,7 @@ def test_every_truncation_is_refused(sample):
 def test_mutations_give_statistics_or_a_short_error_in_little_memory(sample):
     data, load = sample
     rng = random.Random(0)
+    new_message("BlobProto")  # A mutation can look like a blob, and importing protobuf is not to be counted.
     tracemalloc.start()
     try:
         for _ in range(ROUNDS):

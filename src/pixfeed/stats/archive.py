@@ -18,8 +18,10 @@ from pixfeed.stats.values import Stats
 
 MAGIC = b"PK\x03\x04"
 VERSION = 1
+MAX_KEY_LENGTH = 4096
 
 _HEADER = "stats.json"
+_MAX_HEADER_BYTES = 1 << 20  # Parsed JSON can take many times its size.
 _FORMAT = "pixfeed-stats"
 _ARRAYS = ("mean", "std", "mean_image", "histogram")
 _NUMBERS = ("count", "pixels", "scale")
@@ -32,6 +34,8 @@ class Archive(NamedTuple):
 
 
 def write_archive(path: FilePath, stats: Stats, *, key: str | None = None) -> None:
+    if key is not None and len(key) > MAX_KEY_LENGTH:
+        raise ValueError(f"key has {len(key):,} characters, over the limit of {MAX_KEY_LENGTH:,}. Use its digest.")
     arrays = [name for name in _ARRAYS if getattr(stats, name) is not None]
     numbers = {name: getattr(stats, name) for name in _NUMBERS}
     header = {"format": _FORMAT, "version": VERSION, "key": key, "arrays": arrays, **numbers}
@@ -78,6 +82,8 @@ def _read_members(path: FilePath) -> dict[str, bytes]:
                 return {}
             if any(archive.getinfo(name).compress_type != zipfile.ZIP_STORED for name in wanted):
                 raise DataError(f"{path} is compressed, which Stats.save never does. Use the file as it was written.")
+            if archive.getinfo(_HEADER).file_size > _MAX_HEADER_BYTES:
+                raise damaged(path, f"has a {_HEADER} of more than {_MAX_HEADER_BYTES:,} bytes")
             return {name: archive.read(name) for name in wanted}
     except (zipfile.BadZipFile, EOFError, ValueError, OverflowError, RuntimeError) as error:
         raise damaged(path, f"is no complete zip file ({error!s:.200})") from None

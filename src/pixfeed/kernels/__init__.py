@@ -1,0 +1,1 @@
+"""Compiled code. Only `records` may be imported without loading Numba."""

@@ -1,0 +1,72 @@
+"""The one home of the compiler's options and cache."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+from llvmlite import binding
+from numba import config, njit
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels get all their memory from the caller, so they need no reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": False}
+
+
+def kernel(function: F) -> F:
+    """Compile `function` for other kernels to call."""
+    return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class Entry:
+    """A kernel that Python calls, always with the same types. It runs without the GIL, and is cached on disk."""
+
+    def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
+        copy = FunctionType(function.__code__, function.__globals__)
+        # Numba names cache files after the function, watches only its own file, and does not lock them. A name for
+        # each version, CPU and signature means that nothing is stale and that racing processes write the same thing.
+        copy.__qualname__ = f"{function.__name__}_{variant}_{_digest()}"
+        try:
+            self.dispatcher = njit(cache=True, **_OPTIONS)(copy)
+        except RuntimeError:  # No writable cache folder: compile once in each process.
+            self.dispatcher = njit(**_OPTIONS)(copy)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not self.dispatcher.overloads:
+            self._compile(tuple(map(self.dispatcher.typeof_pyval, arguments)))
+        return self.dispatcher(*arguments)
+
+    def _compile(self, signature: tuple[Any, ...]) -> None:
+        with event.install_listener("numba:compile", _Notice()):
+            try:
+                self.dispatcher.compile(signature)
+            except OSError:
+                if not self.dispatcher.overloads:  # Otherwise only saving failed, as on a full disk.
+                    raise
+        self.dispatcher.disable_compile()
+
+
+@cache
+def _digest() -> str:
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    cpu = (config.CPU_NAME, config.CPU_FEATURES, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+    return hashlib.sha256(b"".join(sources) + repr(cpu).encode()).hexdigest()[:16]
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait to a person who is watching. Loading from the cache raises no event."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not _Notice.given and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+            print("pixfeed: compiling for this CPU, once. This takes up to 20 s.", file=sys.stderr, flush=True)
+        _Notice.given = True
+
+    def on_end(self, _: object) -> None:
+        pass

@@ -1,0 +1,45 @@
+"""The records through which Python and the kernels talk. Addresses are int64, and this module needs no Numba."""
+
+import numpy as np
+
+
+def record(integers: str, **arrays: tuple[type, int]) -> np.dtype[np.void]:
+    """The arrays, which come first so that they are aligned as the record is, and then named int64 fields."""
+    return np.dtype([*arrays.items(), *((name, np.int64) for name in integers.split())], align=True)
+
+
+# What has become of an image.
+UNREAD, JPEG, RASTER, DECLINED, UNREADABLE = range(5)
+
+IMAGE = record(
+    "state "
+    "path offset "  # a file to read, if `path` is not 0
+    "data length "  # the encoded bytes, or a raster's first value
+    "height width channels orientation "  # as stored, and the EXIF orientation still to apply
+    "row_stride pixel_stride channel_stride "  # of a raster, in values
+    "scan restart_interval across down "  # of a JPEG: where its scan starts, and the luma blocks in an MCU
+    "seek_slot seek_words "  # memory for its seek points, if `seek_words` is not 0
+    "out",  # where the result goes
+    tables=(np.int64, 9),  # where each JPEG component's quantiser, DC code and AC code are in the file
+)
+
+# One axis of a view, in the order in which it applies: crop the upright image, flip, resize, keep a part, flip, and
+# put that at `offset` in an output of `size`, which may cut it off or leave room for padding.
+AXIS = record("crop_start crop_size flip_before scaled kept_start kept_size flip_after offset size")
+
+FILTERS = ("nearest", "area", "bilinear", "bicubic", "lanczos")
+NEAREST, AREA, BILINEAR, BICUBIC, LANCZOS = range(5)
+PAD_MODES = ("constant", "edge", "reflect", "symmetric")
+CONSTANT, EDGE, REFLECT, SYMMETRIC = range(4)
+DTYPES = ("float32", "float16", "uint8", "int8")
+FLOAT32, FLOAT16, UINT8, INT8 = range(4)
+
+# What all the images of a pass share.
+PASS = record(
+    "filter antialias pad_mode "
+    "channels to_gray reverse_channels "  # of the output
+    "dtype interleaved "
+    "stream "  # whether the output is too large to be worth caching
+    "terms "  # float32 (channels, 3): fill, gain and bias
+    "bias_image"  # float32 in the output's shape and layout, added last; or 0
+)

@@ -1,0 +1,1 @@
+"""Resizing, flipping, padding and normalising, in one pass over planar rows."""

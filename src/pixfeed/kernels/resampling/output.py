@@ -1,0 +1,124 @@
+"""Finishes one row: pads, normalises, and stores it in the output's layout and type."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pixfeed.kernels.compiling import kernel
+from pixfeed.kernels.records import FLOAT16, FLOAT32, INT8, UINT8
+from pixfeed.kernels.resampling.filters import whole_levels
+from pixfeed.kernels.simd import Pointer, Value, bytes_at, constant, floats_at, loop, traced, when
+
+FILL, GAIN, BIAS, TERMS = range(4)
+SLACK = 32  # values that a row may be written past its end
+
+
+@traced
+def _fill(value: Value, start: Value, stop: Value, out: Pointer) -> None:
+    for x in loop(start, stop, 16):
+        out.store(x, constant(value, np.float32, 16))
+
+
+@traced
+def _normalise(row: Pointer, count: Value, round_first: Value, terms: Pointer, out: Pointer) -> None:
+    gain, bias = terms[GAIN], terms[BIAS]
+    for condition, prepare in ((round_first, whole_levels), (round_first ^ True, lambda value: value)):
+        with when(condition):
+            for x in loop(0, count, 16):
+                out.store(x, prepare(row.load(x, 16)) * gain + bias)
+
+
+@traced
+def _interleave(rows: Pointer, stride: Value, width: Value, channels: Value, out: Pointer) -> None:
+    with when(channels.equals(3)):
+        for x in loop(0, width, 16):
+            red, green, blue = (rows.load(stride * c + x, 16) for c in range(3))
+            for start in range(0, 48, 16):
+                places = [divmod(start + i, 3) for i in range(16)]
+                two = red.pick((pixel + 16 * (c == 1) for pixel, c in places), green)
+                out.store(
+                    x * 3 + start, two.pick((16 + pixel if c == 2 else i for i, (pixel, c) in enumerate(places)), blue)
+                )
+    with when(channels.equals(3) ^ True):
+        for c in loop(0, channels):
+            for x in loop(0, width):
+                out[x * channels + c] = rows[stride * c + x]
+
+
+def _half_bits(value: Value) -> Value:
+    """float16, rounded to even. LLVM's own conversion calls a library that not every CPU's build has."""
+    bits = value.view(np.int32)
+    size = bits & 0x7FFFFFFF
+    normal = (size - 0x37FFF001 + ((size >> 13) & 1)) >> 13
+    tiny = (size.view(np.float32) + 0.5).view(np.int32) - 0x3F000000
+    huge = (size > 0x7F800000).where(size.like(0x7E00), 0x7C00)
+    return (size >= 0x47800000).where(huge, (size < 0x38800000).where(tiny, normal)) | (bits >> 16) & 0x8000
+
+
+CONVERSIONS: dict[int, tuple[type, Callable[[Value], Value]]] = {
+    FLOAT32: (np.float32, lambda value: value),
+    FLOAT16: (np.int16, _half_bits),
+    UINT8: (np.uint8, lambda value: (value + 0.5).clamp(0, 255).to(np.int32)),
+    INT8: (np.int8, lambda value: (value + 128.5).clamp(0, 255).to(np.int32) - 128),
+}
+
+
+@traced
+def _store(row: Pointer, count: Value, dtype: Value, stream: Value, out: Pointer, at: Value) -> None:
+    """Write exactly `count` values from value `at` of `out` on."""
+    floats = out.view(np.float32) + at
+    stream &= dtype.equals(FLOAT32) & ((floats.address() | count * 4) & 63).equals(0)
+    with when(stream):
+        for x in loop(0, count, 16):
+            floats.stream(x, row.load(x, 16))
+    for code, (stored, convert) in CONVERSIONS.items():
+        with when(dtype.equals(code) & (stream ^ True)):
+            for lanes, stop in ((16, (count >= 16).where(count, 0)), (1, (count < 16).where(count, 0))):
+                for step in loop(0, stop, lanes):
+                    x = step.at_most(count - lanes)
+                    out.view(stored).store(at + x, convert(row.load(x, lanes)))
+
+
+@traced
+def _add(values: Pointer, count: Value, row: Pointer) -> None:
+    for x in loop(0, count - 15, 16):
+        row.store(x, row.load(x, 16) + values.load(x, 16))
+    for x in loop(count & -16, count):
+        row[x] += values[x]
+
+
+@kernel
+def room_for_row(channels: int, width: int) -> int:
+    """How many floats `write_row` needs to work in."""
+    return 2 * channels * ((width + SLACK + 15) & -16)
+
+
+@kernel
+def write_row(
+    settings: Any, axes: Any, across: Any, rows: Pointer, planes: int, levels: bool, y: int, work: Pointer, out: int
+) -> None:
+    """Write output row `y` from `planes` filtered rows, or from the fill alone if there are none.
+
+    With `levels` the rows are first rounded to 8 bits, so that a fused recipe equals its steps done in turn.
+    """
+    height, width, channels = axes[0].size, axes[1].size, settings.channels
+    stride, begin, count = (width + SLACK + 15) & -16, across.begin, across.count if planes else 0
+    for c in range(channels):
+        terms, row = floats_at(settings.terms) + TERMS * c, work + c * stride
+        fill = terms[FILL] * terms[GAIN] + terms[BIAS]
+        _fill(fill, 0, begin, row)
+        if c == 3 and planes < 4:  # Alpha, for an image that has none.
+            _fill(255 * terms[GAIN] + terms[BIAS], begin, begin + count, row)
+        else:
+            plane = 0 if planes == 1 else 2 - c if settings.reverse_channels else c
+            _normalise(rows + plane * across.pitch, count, levels, terms, row + begin)
+        _fill(fill, begin + count, width, row)
+    if settings.interleaved and channels > 1:
+        _interleave(work, stride, width, channels, work + channels * stride)
+        work, width, channels = work + channels * stride, width * channels, 1
+    for c in range(channels):
+        at = (c * height + y) * width
+        if settings.bias_image:
+            _add(floats_at(settings.bias_image) + at, width, work + c * stride)
+        _store(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(out), at)

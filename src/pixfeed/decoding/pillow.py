@@ -32,6 +32,11 @@ def picture_of(image: Image.Image, options: DecodeOptions, *, alpha: bool = Fals
     return _picture(read_image(image, _needs_opacity(options, alpha)), options)
 
 
+def picture_of_array(pixels: NDArray[np.uint8], options: DecodeOptions, *, alpha: bool = False) -> Picture:
+    """The same for a grey, RGB or RGBA array of the shape (h, w, c)."""
+    return picture_of(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), options, alpha=alpha)
+
+
 def _needs_opacity(options: DecodeOptions, alpha: bool) -> bool:
     return alpha or options.background is not None
 

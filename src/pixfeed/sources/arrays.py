@@ -108,10 +108,17 @@ def _fault(array: NDArray[Any]) -> str | None:
         return f"{shape}, so it holds no pixels."
     if array.ndim == 3 and array.shape[2] in (1, 3, 4):
         return f"{shape}, like one image. Pass array[None], or array[..., None] if these are narrow grey images."
-    if array.ndim == 4 and array.shape[3] > _MOST_COLOUR_CHANNELS:
-        _, first, second, last = array.shape
-        if first <= _MOST_COLOUR_CHANNELS < second or first < second == last:
-            return f"{shape}, with its channels first. Pass array.transpose(0, 2, 3, 1), which copies nothing."
+    return image_fault(array if array.ndim == 4 else array[..., None])
+
+
+def image_fault(array: NDArray[Any]) -> str | None:
+    """Why the last three axes are no image."""
+    first, second, last = array.shape[-3:]
+    if last > _MOST_COLOUR_CHANNELS and (first <= _MOST_COLOUR_CHANNELS < second or first < second == last):
+        order = (0, 2, 3, 1) if array.ndim == 4 else (1, 2, 0)
+        return (
+            f"has the shape {array.shape}, with its channels first. Pass array.transpose{order}, which copies nothing."
+        )
     if array.dtype not in (np.uint8, np.float32):
         return f"holds {array.dtype}, but images are uint8 or float32. Convert it with astype."
     return None

@@ -1,0 +1,6 @@
+"""Order, threads and buffers."""
+
+from pixfeed.loader.batch import Batch, Skipped
+from pixfeed.loader.loader import SEEK_MEMORY, Loader
+
+__all__ = ["SEEK_MEMORY", "Batch", "Loader", "Skipped"]

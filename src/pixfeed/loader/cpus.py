@@ -1,0 +1,30 @@
+"""How many CPUs this process may really use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+
+def usable_cpus(root: Path = Path("/")) -> int:
+    """The CPUs that the process may run on, or its container's quota if that is less."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(min([allowed, *map(math.ceil, _quotas(root))]), 1)
+
+
+def _quotas(root: Path) -> list[float]:
+    """Those of the process's control group and of each above it, in version 2 or version 1."""
+    quotas = []
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            group = PurePosixPath(path.lstrip("/"))
+            for level in (group, *group.parents):
+                folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
+                with suppress(OSError, ValueError):  # No limit is written as "max" or as -1.
+                    quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                    quotas += [quota / period] * (quota > 0 < period)
+    return quotas

@@ -1,0 +1,1 @@
+"""Steps, and the plans that they make from image sizes alone."""

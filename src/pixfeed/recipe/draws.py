@@ -1,0 +1,45 @@
+"""Random numbers as a function of (seed, epoch, position, step), so that no order of work can change them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_STEP_STRIDE = 1 << 32  # draws that one step may make
+AUGMENT, SHUFFLE = range(2)  # separate streams
+
+
+def mix(counters: Keys) -> Keys:
+    """SplitMix64's output function. It overwrites its argument."""
+    counters ^= counters >> 30
+    counters *= _MULTIPLIERS[0]
+    counters ^= counters >> 27
+    counters *= _MULTIPLIERS[1]
+    counters ^= counters >> 31
+    return counters
+
+
+def stream(seed: int, epoch: int, purpose: int) -> int:
+    state = np.zeros(1, np.uint64)
+    for part in (seed, epoch, purpose):
+        state = mix(state + (part + 1) * _GOLDEN % 2**64)
+    return int(state[0])
+
+
+def keys_of(stream: int, positions: NDArray[np.int64]) -> Keys:
+    return mix(positions.astype(np.uint64) * _GOLDEN + stream)
+
+
+class Draws:
+    """One step's random numbers for several samples."""
+
+    def __init__(self, keys: Keys, step: int) -> None:
+        self._keys, self._next = keys, step * _STEP_STRIDE + 1
+
+    def uniform(self, count: int) -> NDArray[np.float64]:
+        """`(samples, count)` numbers in [0, 1)."""
+        counters = np.arange(self._next, self._next + count, dtype=np.uint64) * _GOLDEN
+        self._next += count
+        return (mix(self._keys[:, None] + counters) >> 11) * 2.0**-53

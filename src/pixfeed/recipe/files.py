@@ -1,0 +1,113 @@
+"""Recipes as versioned JSON."""
+
+import base64
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pixfeed.atomic import write_atomically
+from pixfeed.errors import DataError
+from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from pixfeed.recipe.normalize import Normalize
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
+from pixfeed.recipe.step import Step
+
+FORMAT, VERSION = "pixfeed recipe", 1
+MAX_BYTES = 256 << 20  # enough for a mean image of 15 megapixels
+STEPS: dict[str, type[Step]] = {
+    step.__name__: step
+    for step in (
+        CenterCrop,
+        Letterbox,
+        Normalize,
+        Pad,
+        RandomCrop,
+        RandomHorizontalFlip,
+        RandomResizedCrop,
+        RandomVerticalFlip,
+        Resize,
+    )
+}
+
+
+def to_json(recipe: Recipe) -> str:
+    """One line for each option and step. Equal recipes give equal text."""
+    steps = []
+    for step in recipe.steps:
+        if type(step) not in STEPS.values():
+            raise TypeError(f"{step} is not one of pixfeed's steps, so it could not be loaded again")
+        steps.append("\n    " + json.dumps({"step": type(step).__name__, **step.arguments()}, default=_encode_image))
+    head = {"format": FORMAT, "version": VERSION, **recipe.options()}
+    lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in head.items()]
+    return "{\n" + ",\n".join([*lines, f'  "steps": [{",".join(steps)}\n  ]']) + "\n}\n"
+
+
+def save_recipe(recipe: Recipe, path: str | os.PathLike[str]) -> None:
+    text = to_json(recipe).encode()
+    if len(text) > MAX_BYTES:
+        raise ValueError(
+            f"The recipe's mean image makes it larger than the limit of {MAX_BYTES >> 20} MiB. Use per_channel=True"
+        )
+    with write_atomically(path) as file:
+        file.write(text)
+
+
+def load_recipe(path: str | os.PathLike[str]) -> Recipe:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise DataError(
+                f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Give a file that Recipe.save wrote."
+            )
+        document = json.loads(data, object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise DataError(f"Cannot read the recipe {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON ({error}). Mend it, or save the recipe again.") from None
+    if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+        raise DataError(f'{path} is not a recipe: it lacks "format": "{FORMAT}". Give a file that Recipe.save wrote.')
+    if (version := document.pop("version", None)) != VERSION:
+        remedy = "Upgrade pixfeed" if isinstance(version, int) and version > VERSION else "Mend it"
+        raise DataError(f'{path} has "version": {version!r:.40}, and this pixfeed reads version {VERSION}. {remedy}.')
+    place, steps = '"steps"', []
+    try:
+        if not isinstance(entries := document.pop("steps", None), list):
+            raise TypeError("it must be a list")
+        for number, entry in enumerate(entries, 1):
+            place = f"step {number}"
+            steps.append(_step(entry))
+        place = "options"
+        return Recipe(*steps, **document)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{path}, {place}: {error}. Mend it, or save the recipe again.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(f"{name!r:.40} is given twice")
+        found[name] = value
+    return found
+
+
+def _step(entry: Any) -> Step:
+    name = entry.pop("step", None) if isinstance(entry, dict) else None
+    if not isinstance(name, str) or name not in STEPS:
+        raise ValueError(f'"step" is {name!r:.40}, and this pixfeed knows {", ".join(STEPS)}')
+    return STEPS[name](
+        **{key: _decode_image(**value) if isinstance(value, dict) else value for key, value in entry.items()}
+    )
+
+
+def _encode_image(image: Any) -> dict[str, Any]:
+    return {"shape": image.shape, "float32_base64": base64.b64encode(image.astype("<f4").tobytes()).decode()}
+
+
+def _decode_image(shape: list[int], float32_base64: str) -> Any:
+    return np.frombuffer(base64.b64decode(float32_base64, validate=True), "<f4").reshape(shape)

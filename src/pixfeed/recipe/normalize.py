@@ -1,0 +1,151 @@
+"""The step that subtracts the mean and divides by the std."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pixfeed.recipe import arguments
+from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.plan import Affine, Plan
+from pixfeed.recipe.step import Step
+from pixfeed.stats.values import BYTE_SCALE, Stats
+
+MAX_UNIT_STD = 10  # Above this, a std was surely meant for values from 0 to 255.
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Normalize(Step):
+    """`(x · scale − mean) / std`, with `std` 1 and `scale` 1/255 unless given.
+
+    `mean` and `std` are one number or one for each channel, in the order of the recipe's channels unless `order` is
+    "RGB". `mean` may also be a `(C, H, W)` image, or `Stats`, which bring their own std, scale and order. Their mean
+    image is used if they have one, unless `per_channel` is set.
+    """
+
+    mean: tuple[float, ...] | NDArray[np.float32]
+    std: tuple[float, ...]
+    scale: float
+    order: str | None
+
+    def __init__(
+        self,
+        mean: ArrayLike | Stats = 0,
+        std: ArrayLike | None = None,
+        *,
+        scale: float | None = None,
+        order: str | None = None,
+        per_channel: bool = False,
+    ) -> None:
+        per_channel = arguments.flag("per_channel", per_channel)
+        order = None if order is None else arguments.choice("order", order, ("RGB",))
+        measured = isinstance(mean, Stats)
+        scale = (
+            (mean.scale if isinstance(mean, Stats) else BYTE_SCALE)
+            if scale is None
+            else arguments.number("scale", scale)
+        )
+        if scale <= 0:
+            raise ValueError(f"scale must be above 0, got {scale!r}")
+        if isinstance(mean, Stats):
+            stats, units, order = mean, scale / mean.scale, "RGB"
+            mean = units * (stats.mean if stats.mean_image is None or per_channel else stats.mean_image)
+            if std is None and stats.std is not None:
+                std = np.where(stats.std > 0, stats.std * units, 1)  # A constant channel becomes 0.
+        self._keep(mean=_checked_mean(mean, per_channel), scale=scale, order=order)
+        self._keep(std=arguments.numbers("std", 1 if std is None else std))
+        if min(self.std) <= 0:
+            raise ValueError(f"std must be above 0, got {self.std}")
+        if len({len(self.mean), len(self.std)} - {1}) > 1:
+            raise ValueError(
+                f"mean has {len(self.mean)} channels and std has {len(self.std)}. A mean image is (C, H, W)"
+            )
+        if scale == BYTE_SCALE and not measured and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
+            raise ValueError(
+                f"{self} has values on the scale of 0–255, but pixels are first scaled to 0–1. "
+                "Pass scale=1, or divide mean and std by 255"
+            )
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        return None if isinstance(self.mean, tuple) else (self.mean.shape[1], self.mean.shape[2])
+
+    def check(self, channels: str, count: int | None, levels: bool) -> None:
+        if count:
+            self.affine(channels, count)
+
+    def affine(self, channels: str, count: int) -> Affine:
+        if (channels, count) not in self._affines:
+            mean, std = (
+                self._arranged(np.asarray(values, np.float64), channels, count) for values in (self.mean, self.std)
+            )
+            if mean.ndim == 1:
+                affine = Affine(self.scale / std, -mean / std)
+            else:
+                bias = (-mean / std[:, None, None]).astype(np.float32)
+                laid_out = cache(
+                    lambda interleaved: np.ascontiguousarray(bias.transpose(1, 2, 0) if interleaved else bias)
+                )
+                affine = Affine(self.scale / std, np.zeros(count), laid_out)
+            self._affines[channels, count] = affine
+        return self._affines[channels, count]
+
+    @cached_property
+    def _affines(self) -> dict[tuple[str, int], Affine]:
+        return {}
+
+    def _arranged(self, values: NDArray[np.float64], channels: str, count: int) -> NDArray[np.float64]:
+        if self.order and len(values) == 4 and count == 3:
+            values = values[:3]
+        if len(values) not in (1, count):
+            remedy = (
+                "Fit the statistics with a recipe that has these channels"
+                if self.order
+                else "Give one value, or one for each"
+            )
+            layout = ", and a mean image as (C, H, W)" if values.ndim > 1 else ""
+            raise ValueError(
+                f"{self} is for {len(values)} channels, but the images have {count} ({channels}). {remedy}{layout}"
+            )
+        return np.broadcast_to(values[::-1] if self.order and channels == "BGR" else values, (count, *values.shape[1:]))
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        if size := self.fixed_size:
+            plan.refuse(
+                (plan.size != size).any(axis=1),
+                f"at Normalize, whose mean image is {size[0]} high and {size[1]} wide. Put Resize({size}) before "
+                "Normalize and any crop after it, fit the mean image with this recipe, or pass per_channel=True",
+            )
+        plan.normalize(self.affine(plan.channels, plan.channel_count))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.arguments()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Normalize) and all(
+            map(np.array_equal, self.arguments().values(), other.arguments().values())
+        )
+
+    def __hash__(self) -> int:
+        return hash((np.shape(self.mean), self.std, self.scale, self.order))
+
+    def __repr__(self) -> str:
+        mean = self.mean if isinstance(self.mean, tuple) else f"<{'×'.join(map(str, self.mean.shape))} image>"
+        scale = "" if self.scale == BYTE_SCALE else f", scale={self.scale!r}"
+        return f"Normalize(mean={mean}, std={self.std}{scale}{f', order={self.order!r}' if self.order else ''})"
+
+
+def _checked_mean(mean: Any, per_channel: bool) -> tuple[float, ...] | NDArray[np.float32]:
+    if np.ndim(mean) < 2:
+        return arguments.numbers("mean", mean)
+    image = np.asarray(mean)
+    if image.ndim > 3 or not image.size or image.dtype.kind not in "fiu" or not np.isfinite(image).all():
+        raise ValueError(f"A mean image must be finite numbers of the shape (C, H, W), got {image.dtype} {image.shape}")
+    image = image.reshape(-1, *image.shape[-2:])
+    if per_channel or image.shape[1:] == (1, 1):
+        return arguments.numbers("mean", image.mean(axis=(1, 2), dtype=np.float64))
+    image = image.astype(np.float32, order="C")
+    image.flags.writeable = False
+    return image

@@ -1,0 +1,177 @@
+"""A list of steps and the form of their result."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pixfeed.decoding.options import DecodeOptions
+from pixfeed.kernels.records import DTYPES
+from pixfeed.recipe import arguments
+from pixfeed.recipe.draws import Draws, Keys
+from pixfeed.recipe.normalize import Normalize
+from pixfeed.recipe.plan import Pairs, Plan, Unfit
+from pixfeed.recipe.step import Step
+
+CHANNEL_COUNTS = {"RGB": 3, "BGR": 3, "gray": 1, "RGBA": 4}
+MIN_INTEGER_LEVELS = 16  # An 8-bit result with fewer is a mistake about units.
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Recipe:
+    """How an image becomes a model's input. It is a value: it compares, pickles and saves as JSON.
+
+    `dtype` is "float32", "float16", "uint8" or "int8"; `layout` "CHW" or "HWC"; `channels` "RGB", "BGR", "gray" or
+    "RGBA". Without `Normalize`, values stay 0–255. `exif`, `background` and `value_range` are those of `decode`.
+    """
+
+    steps: tuple[Step, ...]
+    dtype: str
+    layout: str
+    channels: str
+    decoding: DecodeOptions
+
+    def __init__(
+        self,
+        *steps: Step,
+        dtype: DTypeLike = "float32",
+        layout: str = "CHW",
+        channels: str = "RGB",
+        exif: bool = True,
+        background: int | tuple[int, int, int] | None = None,
+        value_range: tuple[float, float] | None = None,
+    ) -> None:
+        for step in steps:
+            _check_is_step(step)
+        checked = {
+            "steps": steps,
+            "dtype": arguments.choice(
+                "dtype", np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype, DTYPES
+            ),
+            "layout": arguments.choice("layout", layout, ("CHW", "HWC")),
+            "channels": arguments.choice("channels", channels, CHANNEL_COUNTS),
+            "decoding": DecodeOptions(exif, background, value_range),  # type: ignore[arg-type]
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        # Arrays may bring any number of channels to the default, so that is checked when they are known.
+        self._check_steps(None if self.channels == "RGB" else CHANNEL_COUNTS[self.channels], levels=False)
+
+    def __call__(self, image: Any, seed: int | None = None) -> NDArray[Any]:
+        """Apply the recipe to one path, bytes, (H, W[, C]) array or Pillow image. `seed` fixes the random steps."""
+        from pixfeed.rendering.single import render_one
+
+        return render_one(self, image, seed)
+
+    @property
+    def is_random(self) -> bool:
+        return any(step.is_random for step in self.steps)
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that this recipe was made with."""
+        decoding = {name: getattr(self.decoding, name) for name in DecodeOptions.__slots__}
+        return {"dtype": self.dtype, "layout": self.layout, "channels": self.channels, **decoding}
+
+    def for_eval(self) -> "Recipe":
+        """The fixed counterpart: a random resized crop to 224 becomes 256 and a centre crop, and flips go."""
+        return Recipe(*(fixed for step in self.steps for fixed in step.for_eval()), **self.options())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from pixfeed.recipe.files import save_recipe
+
+        save_recipe(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Recipe":
+        from pixfeed.recipe.files import load_recipe
+
+        return load_recipe(path)
+
+    def plan(self, sizes: Pairs, channel_count: int, keys: Keys) -> Plan:
+        """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step."""
+        plan = Plan(sizes, self.channels, channel_count)
+        for number, step in enumerate(self.steps):
+            step.plan(plan, Draws(keys, number))
+        plan.finish()
+        return plan
+
+    def channel_count(self, stored: int = 3, floats: bool = False) -> int:
+        """How many channels come out for images with `stored` of them. It raises if the recipe cannot take those."""
+        if (stored, floats) not in self._channel_counts:
+            self._channel_counts[stored, floats] = self._count_channels(stored, floats)
+        return self._channel_counts[stored, floats]
+
+    @cached_property
+    def _channel_counts(self) -> dict[tuple[int, bool], int]:
+        return {}
+
+    def _count_channels(self, stored: int, floats: bool) -> int:
+        count = CHANNEL_COUNTS[self.channels]
+        is_colour = stored in (1, 3) or (stored == 4 and not floats)
+        if (not is_colour or (floats and count == 4)) and stored != count:
+            if self.channels != "RGB":
+                raise ValueError(
+                    f"channels={self.channels!r} cannot be made from {stored} channels. Leave it out to keep them all"
+                )
+            count = stored
+        if (self.decoding.background or self.decoding.value_range) and (floats or not is_colour):
+            raise ValueError(
+                "background and value_range are for files and for 8-bit grey, RGB or RGBA arrays. Leave them out"
+            )
+        self._check_steps(count, levels=not floats)
+        return count
+
+    def output_size(self, stored: tuple[int, int] | None, channel_count: int) -> tuple[int, int] | None:
+        """The height and width of every result, if the steps or the size of every `stored` image decide them."""
+        size = stored
+        for step in self.steps:
+            if size is not None:
+                plan = Plan(np.array([size], np.int64), self.channels, channel_count)
+                try:
+                    step.plan(plan, Draws(np.zeros(1, np.uint64), 0))
+                    plan.finish()
+                except Unfit as unfit:
+                    raise ValueError(f"Every image {unfit.reasons[0]}") from None
+                size = plan.size[0, 0].item(), plan.size[0, 1].item()
+            size = step.fixed_size or size
+        return size
+
+    def shape(self, size: tuple[int, int], channel_count: int) -> tuple[int, int, int]:
+        return (channel_count, *size) if self.layout == "CHW" else (*size, channel_count)
+
+    def _check_steps(self, count: int | None, levels: bool) -> None:
+        span = np.full(count or 1, 255.0) if levels else None
+        for step in self.steps:
+            step.check(self.channels, count, levels)
+            if isinstance(step, Normalize):
+                levels, span = False, None if span is None else span * step.affine(self.channels, len(span)).gain
+        if self.dtype == "int8" and levels:
+            raise ValueError(
+                'dtype="int8" cannot hold values from 0 to 255. Add Normalize(128, scale=1), or use "uint8"'
+            )
+        if self.dtype.endswith("int8") and span is not None and span.max() < MIN_INTEGER_LEVELS:
+            raise ValueError(
+                f"Normalize leaves only {int(span.max()) + 1} different values in {self.dtype}. "
+                "Give it scale=1, or use a float type"
+            )
+
+    def __repr__(self) -> str:
+        defaults = Recipe().options()
+        options = (f"{name}={value!r}" for name, value in self.options().items() if value != defaults[name])
+        return f"Recipe({', '.join([*map(repr, self.steps), *options])})"
+
+
+def _check_is_step(step: Any) -> None:
+    if isinstance(step, Step):
+        return
+    name = type(step).__name__
+    if isinstance(step, list | tuple):
+        remedy = "Pass the steps one by one: Recipe(*steps)"
+    elif isinstance(step, type) and issubclass(step, Step):
+        name, remedy = f"the class {step.__name__}", f"Call it: {step.__name__}(...)"
+    else:
+        remedy = "Use pf.Resize, pf.Normalize and the like, which take torchvision's arguments, and no ToTensor"
+    raise TypeError(f"A recipe takes steps, got {name}. {remedy}")

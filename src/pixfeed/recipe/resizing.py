@@ -1,0 +1,136 @@
+"""Steps that resample. With `antialias` they give Pillow's pixels, and without it OpenCV's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pixfeed.recipe import arguments
+from pixfeed.recipe.cropping import CenterCrop, Fill, check_fill
+from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.plan import Plan
+from pixfeed.recipe.step import Step
+
+Size = int | Sequence[int]
+EVAL_CROP_SHARE = 0.875  # 224 of 256
+TRIES = 10  # torchvision's, before a random crop falls back to the centre
+
+
+def _resampling(interpolation: Any, antialias: Any) -> dict[str, Any]:
+    return {"interpolation": arguments.filter_name(interpolation), "antialias": arguments.flag("antialias", antialias)}
+
+
+@dataclass(frozen=True, repr=False)
+class Resize(Step):
+    """Resize to `(height, width)`, or the shorter side to one number, with the longer at most `max_size`.
+
+    With `size=None` the longer side becomes `max_size`.
+    """
+
+    size: Size | None
+    interpolation: str = "bilinear"
+    max_size: int | None = None
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        size = None if self.size is None else arguments.lengths("size", self.size, (1, 2))
+        if self.max_size is not None:
+            limit = arguments.whole_number("max_size", self.max_size, 1, arguments.MAX_LENGTH)
+            if size and (len(size) == 2 or limit <= size[0]):
+                raise ValueError(f"max_size needs a size that is one smaller number, or None; got {self.size!r}")
+            self._keep(max_size=limit)
+        elif size is None:
+            raise ValueError("Resize needs a size or a max_size")
+        self._keep(size=size[0] if size and len(size) == 1 else size, **_resampling(self.interpolation, self.antialias))
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        return (self.size[0], self.size[1]) if isinstance(self.size, tuple) else None
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        size: Any = self.size
+        if not self.fixed_size:
+            size = plan.size if size is None else plan.size * size // plan.size.min(axis=1, keepdims=True)
+            if self.max_size:
+                longer = size.max(axis=1, keepdims=True)
+                limited = np.maximum(size * self.max_size // longer, 1)
+                size = np.where((longer > self.max_size) | (self.size is None), limited, size)
+        plan.resize(size, self.interpolation, self.antialias)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomResizedCrop(Step):
+    """Crop a random share `scale` of the area, with a width to height `ratio`, and resize it to `size`."""
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: str = "bilinear"
+    antialias: bool = True
+
+    def __post_init__(self) -> None:
+        self._keep(size=arguments.height_and_width(self.size), **_resampling(self.interpolation, self.antialias))
+        self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
+        if not self.ratio[0]:
+            raise ValueError(f"ratio must be above 0, got {self.ratio!r}")
+
+    @property
+    def is_random(self) -> bool:
+        return True
+
+    @property
+    def fixed_size(self) -> tuple[int, int]:
+        return self.size  # type: ignore[return-value]
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        size, draw = plan.size, draws.uniform(2 * TRIES + 2)
+        low, high = map(math.log, self.ratio)
+        area = (size[:, :1] * size[:, 1:]) * (self.scale[0] + (self.scale[1] - self.scale[0]) * draw[:, :TRIES])
+        aspect = np.exp(low + (high - low) * draw[:, TRIES:-2])
+        heights, widths = np.rint(np.sqrt(area / aspect)), np.rint(np.sqrt(area * aspect))
+        fits = (heights <= size[:, :1]) & (widths <= size[:, 1:]) & (heights * widths > 0)
+        first = np.arange(len(size)), fits.argmax(axis=1)
+        crop, found = np.empty_like(size), fits[first]
+        crop[:, 0], crop[:, 1] = heights[first] * found, widths[first] * found
+        start = (draw[:, -2:] * (size - crop + 1)).astype(np.int64)
+        for i in (~found).nonzero()[0].tolist():
+            height, width = size[i].tolist()
+            kept = min(height, max(round(width / self.ratio[0]), 1)), min(width, max(round(height * self.ratio[1]), 1))
+            crop[i], start[i] = kept, ((height - kept[0]) // 2, (width - kept[1]) // 2)
+        plan.crop(start, crop)
+        plan.resize(self.size, self.interpolation, self.antialias)
+
+    def for_eval(self) -> tuple[Step, ...]:
+        height, width = self.fixed_size
+        if height != width:
+            raise ValueError(f"{self} is not square, so it has no usual fixed form. Write the evaluation recipe out")
+        return Resize(int(height / EVAL_CROP_SHARE), self.interpolation, None, self.antialias), CenterCrop(height)
+
+
+@dataclass(frozen=True, repr=False)
+class Letterbox(Step):
+    """Fit the image into `size`, keeping its aspect, and centre it on `fill`. An odd pixel goes below or right."""
+
+    size: Size
+    fill: Fill = 114
+    interpolation: str = "bilinear"
+    antialias: bool = False
+
+    def __post_init__(self) -> None:
+        self._keep(size=arguments.height_and_width(self.size), fill=arguments.numbers("fill", self.fill))
+        self._keep(**_resampling(self.interpolation, self.antialias))
+
+    @property
+    def fixed_size(self) -> tuple[int, int]:
+        return self.size  # type: ignore[return-value]
+
+    def check(self, channels: str, count: int | None, levels: bool) -> None:
+        check_fill(self, self.fill, count, levels)
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        ratio = (self.fixed_size / plan.size).min(axis=1, keepdims=True)
+        plan.resize(np.maximum(np.rint(plan.size * ratio), 1), self.interpolation, self.antialias)
+        room = self.fixed_size - plan.size
+        plan.pad(room // 2, room - room // 2, "constant", self.fill)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Carries plans out: from stored samples to finished pixels."""

@@ -1,0 +1,32 @@
+"""Decoding alone."""
+
+import os
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.decoding.options import DecodeOptions
+from pixfeed.recipe.recipe import Recipe
+
+
+def decode(
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    *,
+    exif: bool = True,
+    background: int | tuple[int, int, int] | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> NDArray[np.uint8]:
+    """An image file as upright uint8 RGB, `(height, width, 3)`.
+
+    `exif=False` leaves it as it is stored. Alpha is dropped unless a `background` is given. 16-bit samples are scaled,
+    and `value_range=(low, high)` picks the window that becomes 0–255.
+    """
+    return _recipe(DecodeOptions(exif, background, value_range))(path_or_bytes)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=16)
+def _recipe(options: DecodeOptions) -> Recipe:
+    return Recipe(
+        dtype="uint8", layout="HWC", exif=options.exif, background=options.background, value_range=options.value_range
+    )

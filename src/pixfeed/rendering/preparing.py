@@ -1,0 +1,42 @@
+"""What is settled once, before threads render a source."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from pixfeed.recipe.plan import Unfit
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.sources import Source
+from pixfeed.sources.stored import Parts, Pixels
+
+PROBE_SIZE = (1009, 1013)
+
+
+def holds_floats(data: Source) -> bool:
+    if not data.image_shape:
+        return False
+    stored = data.locate(np.zeros(1, np.int64))
+    stored = stored.parts[0][1] if isinstance(stored, Parts) else stored
+    return isinstance(stored, Pixels) and stored.array.dtype == np.float32
+
+
+def channel_count(recipe: Recipe, data: Source) -> int:
+    return recipe.channel_count(data.image_shape[2] if data.image_shape else 3, holds_floats(data))
+
+
+def result_shape(recipe: Recipe, data: Source) -> tuple[int, int, int] | None:
+    """The shape of every result, if that is known to be one. It raises if the recipe does not suit the source."""
+    count = channel_count(recipe, data)
+    size = recipe.output_size(data.image_shape and data.image_shape[:2], count)
+    return size and recipe.shape(size, count)
+
+
+def load_kernels(recipe: Recipe, data: Source) -> None:
+    from pixfeed.rendering.workspace import Workspace
+
+    shape, floats, float_passes = data.image_shape, holds_floats(data), False
+    with suppress(Unfit):
+        sizes = np.array([shape[:2] if shape else PROBE_SIZE], np.int64)
+        plan = recipe.plan(sizes, channel_count(recipe, data), np.zeros(1, np.uint64))
+        float_passes = any(view.affine for view in plan.passes[:-1])
+    Workspace().compile(files=not shape, levels=not floats, floats=floats or float_passes)

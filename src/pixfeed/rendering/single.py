@@ -1,0 +1,83 @@
+"""One image at a time, on the caller's thread."""
+
+import os
+import secrets
+import sys
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError, DecodeError
+from pixfeed.recipe import arguments, draws
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.request import Failure, Request
+from pixfeed.rendering.sinks import IntoOwnArrays
+from pixfeed.rendering.workspace import Workspace
+from pixfeed.sources.arrays import image_fault
+from pixfeed.sources.stored import Encoded, FileRanges, Pixels
+
+_FIRST = np.zeros(1, np.int64)
+_spare_workspaces: deque[Workspace] = deque(maxlen=32)
+
+
+def render_one(recipe: Recipe, image: Any, seed: int | None) -> NDArray[Any]:
+    if seed is None:
+        keys = np.array([secrets.randbits(64) if recipe.is_random else 0], np.uint64)
+    else:  # What a loader with this seed does to its first sample.
+        keys = draws.keys_of(draws.stream(arguments.whole_number("seed", seed, 0, 2**64 - 1), 0, draws.AUGMENT), _FIRST)
+    try:
+        workspace = _spare_workspaces.pop()
+    except IndexError:
+        workspace = Workspace()
+    sink = IntoOwnArrays(recipe)
+    request = Request(recipe, keys, sink, workspace)
+    name = _render(request, image)
+    _spare_workspaces.append(workspace)
+    if failure := request.failures.get(0):
+        if failure.is_unreadable:
+            raise DecodeError(f"{name} {failure.reason}. Give a whole image file.")
+        raise DataError(f"{name} {failure.reason}.")
+    return sink.images[0]
+
+
+def _render(request: Request, image: Any) -> str:
+    """Return what to call the image in a message."""
+    if isinstance(image, str | os.PathLike):
+        path = os.fsencode(os.path.expanduser(image))
+        if b"\0" in path:
+            raise ValueError(f"A path cannot hold a zero byte, got {image!r:.80}")
+        request.render(FileRanges(np.frombuffer(path + b"\0", np.uint8), _FIRST), _FIRST)
+        return os.fsdecode(image)
+    if isinstance(image, bytes | bytearray | memoryview) or hasattr(image, "read"):
+        request.render(Encoded([bytes(image.read() if hasattr(image, "read") else image)]), _FIRST)
+        return "The image"
+    if "PIL.Image" in sys.modules and isinstance(image, sys.modules["PIL.Image"].Image):
+        from pixfeed.decoding.pillow import picture_of
+
+        try:
+            picture = picture_of(image, request.recipe.decoding, alpha=request.recipe.channels == "RGBA")
+            request.draw_decoded([(0, picture.pixels, picture.orientation)])
+        except DecodeError as error:
+            request.failures[0] = Failure(str(error))
+        return os.fsdecode(getattr(image, "filename", "")) or "The image"
+    request.render(Pixels(_checked_array(image)[None], _FIRST), _FIRST)
+    return "The image"
+
+
+def _checked_array(image: Any) -> NDArray[Any]:
+    if not hasattr(image, "__array__"):
+        raise TypeError(
+            f"An image is a path, bytes, an array or a Pillow image, got {type(image).__name__}. "
+            "For several, use a Loader"
+        )
+    array = np.asarray(image)
+    array = array[..., None] if array.ndim == 2 else array
+    if array.ndim != 3 or not array.size:
+        raise ValueError(
+            f"An image array has the shape (H, W) or (H, W, C), got {array.shape}. For several, use a Loader"
+        )
+    if fault := image_fault(array):
+        raise ValueError(f"The array {fault}")
+    return array

@@ -1,0 +1,70 @@
+"""One thread's working memory, and its calls into the kernels."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.decoding.options import MAX_FILE_BYTES, MAX_PIXELS
+from pixfeed.kernels import records
+from pixfeed.kernels.jpeg.decoder import DECODER
+from pixfeed.kernels.jpeg.header import TABLE_SLOTS
+from pixfeed.kernels.reading import read_images
+from pixfeed.kernels.render import BUFFERS, render_bytes, render_floats
+from pixfeed.kernels.resampling.weights import TABLE
+from pixfeed.rendering.memory import CACHE_LINE, aligned_bytes
+
+Records = NDArray[np.void]
+ARENA_BYTES = 8 << 20  # for the files that are planned together
+SCRATCH_BYTES = 2 << 20
+KEPT_BYTES = 64 << 20  # Larger buffers, which only a huge image needs, are given back.
+
+
+class Workspace:
+    """Only one thread may use it at a time."""
+
+    def __init__(self) -> None:
+        self.tally: Counter[str] = Counter()  # images by route, and nanoseconds by stage
+        self.arena, self._scratch = self._allocate(ARENA_BYTES), self._allocate(SCRATCH_BYTES)
+        decoder = self._allocate(DECODER.itemsize)
+        decoder[:] = 0
+        self._decoder, self._slots = decoder.view(DECODER), np.zeros(TABLE_SLOTS, np.int64)
+        self._tables, self._buffers = np.zeros(2, TABLE), np.zeros(1, BUFFERS)
+
+    _allocate = staticmethod(aligned_bytes)
+
+    def read(self, images: Records, exif: bool) -> int:
+        """Read some of the images, at least the first, and their headers. Return how many."""
+        while not (count := read_images(images, self.arena, self._slots, exif, MAX_FILE_BYTES, MAX_PIXELS)) and len(
+            images
+        ):
+            self.arena = self._allocate(int(images["length"][0]))
+        return int(count)
+
+    def draw(self, images: Records, views: Records, settings: Records, floats: bool) -> None:
+        """Render the images, whose values are uint8 or, with `floats`, float32."""
+        render, decoder = (render_floats, None) if floats else (render_bytes, self._decoder)
+        while True:
+            scratch = self._scratch.view(np.float32) if floats else self._scratch
+            done, needed = render(images, views, settings, self._tables, self._buffers, decoder, scratch)
+            if not needed:
+                return
+            images, views, self._scratch = images[done:], views[done:], self._allocate(self._grown(needed))
+
+    @staticmethod
+    def _grown(needed: int) -> int:
+        return (needed + needed // 4 + CACHE_LINE) & -CACHE_LINE
+
+    def trim(self) -> None:
+        if self.arena.size > KEPT_BYTES:
+            self.arena = self._allocate(ARENA_BYTES)
+        if self._scratch.size > KEPT_BYTES:
+            self._scratch = self._allocate(SCRATCH_BYTES)
+
+    def compile(self, *, files: bool, levels: bool, floats: bool) -> None:
+        """Load kernels now. On the caller's thread, Ctrl-C can end the wait, and no fork can catch it half done."""
+        images = np.zeros(0, records.IMAGE)
+        if files:
+            self.read(images, True)
+        for is_float in [False] * levels + [True] * floats:
+            self.draw(images, np.zeros((0, 2), records.AXIS), np.zeros(1, records.PASS), is_float)

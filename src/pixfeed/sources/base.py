@@ -61,6 +61,12 @@ class Source(ABC):
     origin: str = ""
     """Where the samples come from, for messages."""
 
+    block_bytes: int = 0
+    """The typical size of one of `blocks`."""
+
+    lookahead: int = 0
+    """About how many samples ahead of `locate` the loader calls `prefetch`. With 0 it never does."""
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -75,7 +81,27 @@ class Source(ABC):
 
     @abstractmethod
     def locate(self, indices: NDArray[np.int64]) -> Stored:
-        """Where the samples are stored. The loader's threads call this under the GIL, so keep it vectorised."""
+        """Where the samples are stored. The loader's threads call this under the GIL, so keep it vectorised.
+
+        It blocks until the bytes are there, whether or not they were announced through `prefetch`.
+        """
+
+    def blocks(self) -> NDArray[np.int64] | None:
+        """For each sample, the number of the block that is cheap to read as a whole; None if random access is cheap.
+
+        The numbers are 0 or more, and rise in the order of storage. When the loader shuffles, it looks far enough
+        ahead that a block, once announced, has an announced sample left until the rank is done with it.
+        """
+        return None
+
+    def prefetch(self, indices: NDArray[np.int64]) -> None:  # noqa: B027
+        """Announce samples in the order in which they will be wanted. This never blocks or raises.
+
+        Each announcement is later ended by one `locate` or one `release`. A sample may have several at a time.
+        """
+
+    def release(self, indices: NDArray[np.int64]) -> None:  # noqa: B027
+        """Give up one announcement of each of these samples. This never blocks or raises."""
 
     def sample(self, index: int) -> Sample:
         """The sample at an index that is known to be in range."""
@@ -151,6 +177,7 @@ class Subset(Source):
         self.whole, self.indices = whole, indices
         self.classes, self.labels = list(whole.classes), whole.labels[indices]
         self.ignored, self.origin = whole.ignored, whole.origin
+        self.block_bytes, self.lookahead = whole.block_bytes, whole.lookahead
 
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
@@ -161,6 +188,16 @@ class Subset(Source):
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self.whole.locate(self.indices[indices])
+
+    def blocks(self) -> NDArray[np.int64] | None:
+        blocks = self.whole.blocks()
+        return None if blocks is None else blocks[self.indices]
+
+    def prefetch(self, indices: NDArray[np.int64]) -> None:
+        self.whole.prefetch(self.indices[indices])
+
+    def release(self, indices: NDArray[np.int64]) -> None:
+        self.whole.release(self.indices[indices])
 
     def digest(self, indices: NDArray[np.int64]) -> bytes:
         return self.whole.digest(self.indices[indices])

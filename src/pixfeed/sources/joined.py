@@ -23,6 +23,8 @@ class Joined(Source):
         self.origin = parts[0].origin if len(parts) == 1 else f"{len(parts):,} sources"
         for part in parts:
             self.ignored = self.ignored.plus(part.ignored.count, part.ignored.paths)
+        self.block_bytes = max(part.block_bytes for part in parts)
+        self.lookahead = max(part.lookahead for part in parts)
         shapes = {part.image_shape for part in parts}
         self._image_shape = shapes.pop() if len(shapes) == 1 else None
 
@@ -45,6 +47,27 @@ class Joined(Source):
             else:
                 pieces.append((positions, stored))
         return Parts(pieces)
+
+    def blocks(self) -> NDArray[np.int64] | None:
+        own_blocks = [part.blocks() for part in self.parts]
+        if all(blocks is None for blocks in own_blocks):
+            return None
+        joined, first = [], 0
+        for part, blocks in zip(self.parts, own_blocks, strict=True):
+            # Where random access is cheap, each sample is a block.
+            joined.append(first + (np.arange(len(part), dtype=np.int64) if blocks is None else blocks))
+            first = joined[-1].max(initial=first - 1) + 1
+        return np.concatenate(joined)
+
+    def prefetch(self, indices: NDArray[np.int64]) -> None:
+        for part, _, own in self._by_part(indices):
+            if part.lookahead:
+                part.prefetch(own)
+
+    def release(self, indices: NDArray[np.int64]) -> None:
+        for part, _, own in self._by_part(indices):
+            if part.lookahead:
+                part.release(own)
 
     def digest(self, indices: NDArray[np.int64]) -> bytes:
         digest = hashlib.sha256()

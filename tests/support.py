@@ -1,6 +1,7 @@
 """Pictures and paths that several test files use."""
 
 import io
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,3 +27,18 @@ def encode(pixels, format="JPEG", **options):
     buffer = io.BytesIO()
     Image.fromarray(pixels.squeeze(2) if pixels.shape[2:] == (1,) else pixels).save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def write_photos(folder):
+    """`photos/{train,val}/{cat,dog}/0.jpg … 3.jpg` and `photo.jpg`, which the examples in the docs take for granted."""
+    names = [
+        f"photos/{split}/{kind}/{n}.jpg" for split in ("train", "val") for kind in ("cat", "dog") for n in range(4)
+    ]
+    for seed, name in enumerate([*names, "photo.jpg"]):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(_photo(seed))
+
+
+@cache
+def _photo(seed):
+    return encode(texture(*((300, 400), (375, 280), (333, 500))[seed % 3], seed=seed), quality=90)

@@ -1,0 +1,5 @@
+"""`python -m pixfeed`"""
+
+from pixfeed.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,5 @@
+"""The `pixfeed` command."""
+
+from pixfeed.cli.app import main
+
+__all__ = ["main"]

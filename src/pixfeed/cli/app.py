@@ -1,0 +1,67 @@
+"""Puts the commands together, and turns their errors into one line and a status."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from pixfeed.cli.commands import COMMANDS
+from pixfeed.cli.shared.output import note
+from pixfeed.cli.shared.wording import in_command_terms
+from pixfeed.errors import DataError
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+EXPECTED_ERRORS = (DataError, ValueError, TypeError, OSError, ImportError, MemoryError)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line (by default, this process's) and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+            status = _app()(arguments, prog_name="pixfeed", standalone_mode=False)
+        return status if isinstance(status, int) else 0
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except typer.TyperException as error:
+        command = f"pixfeed {arguments[0]}" if arguments[0] in COMMANDS else "pixfeed"
+        note(f"error: {error.format_message()} See {command} --help")
+        return MISUSED
+    except EXPECTED_ERRORS as error:
+        if os.environ.get("PIXFEED_TRACEBACK"):
+            raise
+        note(f"error: {in_command_terms(str(error)) or type(error).__name__}")
+        return FAILED
+
+
+def _app() -> typer.Typer:
+    # Without Rich's markup, help appears sooner and "pixfeed[all]" stays text.
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_pixfeed)
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"pixfeed.cli.commands.{name}"), name))
+    return app
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pixfeed {version('pixfeed')}")
+        raise typer.Exit
+
+
+def _pixfeed(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Turn stored images into normalised batches.
+
+    \b
+    Example:
+      pixfeed preview photos/train --recipe imagenet-train
+    """

@@ -1,0 +1,19 @@
+"""The library's messages name Python arguments as remedies. On the command line they must name options."""
+
+import re
+
+_OPTIONS = {
+    "labels=False": "--no-labels",
+    'on_error="skip"': "--on-error skip",
+    "labels=": "--labels",
+    "classes=": "--classes",
+    "root=": "--root",
+    "path_column=": "--option path_column=",
+    "label_separator=": "--option label_separator=",
+}
+# Only whole words, so that a folder called `labels=2` keeps its name.
+_ARGUMENT = re.compile(rf"(?<![^\s(])({'|'.join(map(re.escape, _OPTIONS))})(?![^\s.,;:)])")
+
+
+def in_command_terms(message: str) -> str:
+    return _ARGUMENT.sub(lambda match: _OPTIONS[match[1]], message)

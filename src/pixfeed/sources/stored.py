@@ -1,5 +1,6 @@
 """The forms in which a source hands samples to the renderer. Each describes several samples at once."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,6 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 TO_THE_END = -1
+CHANGED = "has changed since it was opened, so its index no longer holds. Open it again"
+
+
+def stamp_of(status: os.stat_result) -> int:
+    """A number that changes when a file is written or replaced, and is never 0. No program can set a ctime back."""
+    return (status.st_ctime_ns + 3 * status.st_mtime_ns + 5 * status.st_size) % (1 << 62) + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +25,7 @@ class FileRanges:
     path_starts: NDArray[np.int64]  # where each sample's path starts in `paths`
     offsets: NDArray[np.int64] | int = 0
     lengths: NDArray[np.int64] | int = TO_THE_END
+    stamps: NDArray[np.int64] | int = 0  # unless 0, the `stamp_of` that the file must still have once it is read
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,129 @@
+"""The files that hold a container's bytes, wherever they are."""
+
+import mmap
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError
+from pixfeed.sources.fingerprints import file_states
+from pixfeed.sources.paths import PathTable
+from pixfeed.sources.stored import CHANGED, FileRanges, Stored, stamp_of
+
+Numbers = NDArray[np.int64]
+_BUFFER = 4096  # Indexing reads a header and skips the image.
+_WINDOW = 64 << 20  # of a file that is mapped at once, since mapped pages count as the process's memory
+
+
+class FileChanged(DataError):
+    """A container is no longer the one that was indexed. This is no fault of one sample, so it is never skipped."""
+
+
+class Files(ABC):
+    """Files as they were when they were opened, by number. It pickles, and several threads may use it at once."""
+
+    names: list[str]
+    """Absolute paths or URLs."""
+
+    sizes: list[int]
+
+    stamps: list[str]
+    """Each changes whenever its file does. A cached index is found by the name and the stamp."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @abstractmethod
+    def read(self, file: int, offset: int, length: int) -> bytes:
+        """These bytes, or fewer where the file ends. Raises `FileChanged` rather than give another version's."""
+
+    @abstractmethod
+    def open(self, file: int) -> BinaryIO:
+        """A buffered stream that can seek, for indexing."""
+
+    @abstractmethod
+    def locate(self, files: Numbers, offsets: Numbers, lengths: Numbers) -> Stored:
+        """The encoded images in these ranges."""
+
+    @abstractmethod
+    def companion(self, name: str) -> "Files | None":
+        """Another file in the same storage, such as an index, if it exists."""
+
+    def stamps_now(self, files: Sequence[int]) -> list[str]:
+        """The stamps as they are now, where that is cheap to find out."""
+        return [self.stamps[file] for file in files]
+
+    def gather(self, file: int, offsets: Numbers, width: int) -> NDArray[np.uint8]:
+        """A row of `width` bytes from each of the ascending `offsets`, with zeros beyond the end of the file."""
+        rows = b"".join(self.read(file, offset, width).ljust(width, b"\0") for offset in offsets.tolist())
+        return np.frombuffer(rows, np.uint8).reshape(len(offsets), width)
+
+
+class LocalFiles(Files):
+    """Holds no descriptor, so there may be any number of them. Every read checks that its file is unchanged."""
+
+    def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
+        self.names = [os.fspath(path) for path in paths]
+        file_states([os.fsencode(name) for name in self.names])  # Waits until a further edit would show in the times.
+        statuses = [os.stat(name) for name in self.names]
+        self.sizes, self.stamps = [status.st_size for status in statuses], list(map(_identity, statuses))
+        self._checks = np.array([stamp_of(status) for status in statuses], np.int64)
+        self._paths = PathTable.from_names("", self.names)
+
+    def read(self, file: int, offset: int, length: int) -> bytes:
+        with self.open(file) as stream:
+            stream.seek(min(offset, self.sizes[file]))
+            data = stream.read(max(min(length, self.sizes[file] - offset), 0))
+            self._check(file, stream)
+        return data
+
+    def open(self, file: int) -> BinaryIO:
+        stream = open(self.names[file], "rb", _BUFFER)  # noqa: SIM115
+        try:
+            self._check(file, stream)
+        except FileChanged:
+            stream.close()
+            raise
+        return stream
+
+    def _check(self, file: int, stream: BinaryIO) -> None:
+        if stamp_of(os.fstat(stream.fileno())) != self._checks[file]:
+            raise FileChanged(f"{self.names[file]} {CHANGED}.")
+
+    def locate(self, files: Numbers, offsets: Numbers, lengths: Numbers) -> FileRanges:
+        paths = np.frombuffer(self._paths.text, np.uint8)
+        return FileRanges(paths, self._paths.bounds[files], offsets, lengths, self._checks[files])
+
+    def companion(self, name: str) -> "Files | None":
+        return LocalFiles([name]) if os.path.isfile(name) else None
+
+    def stamps_now(self, files: Sequence[int]) -> list[str]:
+        names = [self.names[file] for file in files]
+        return [_identity(os.stat(name)) if os.path.exists(name) else "" for name in names]
+
+    def gather(self, file: int, offsets: Numbers, width: int) -> NDArray[np.uint8]:
+        rows, size = np.zeros((len(offsets), width), np.uint8), self.sizes[file]
+        done, whole = 0, int(np.searchsorted(offsets, size - width, side="right"))
+        with self.open(file) as stream:
+            while done < whole:
+                start = int(offsets[done]) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
+                stop = min(int(np.searchsorted(offsets, start + _WINDOW)), whole)
+                length = int(offsets[stop - 1]) + width - start
+                with mmap.mmap(stream.fileno(), length, access=mmap.ACCESS_READ, offset=start) as window:
+                    rows[done:stop] = sliding_window_view(np.frombuffer(window, np.uint8), width)[
+                        offsets[done:stop] - start
+                    ]
+                done = stop
+        for row in range(whole, int(np.searchsorted(offsets, size))):
+            tail = self.read(file, int(offsets[row]), width)
+            rows[row, : len(tail)] = np.frombuffer(tail, np.uint8)
+        return rows
+
+
+def _identity(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

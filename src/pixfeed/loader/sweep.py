@@ -1,0 +1,127 @@
+"""One walk over a source, in chunks on threads, for jobs that need every sample and no batches."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from functools import partial
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError, DecodeError
+from pixfeed.loader.batch import Skipped
+from pixfeed.loader.cpus import usable_cpus
+from pixfeed.loader.crew import Crew, Task
+from pixfeed.loader.feed import CHUNK_SECONDS, FIRST_CHUNK
+from pixfeed.recipe import draws
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.request import Failure, Request
+from pixfeed.rendering.sinks import Sink
+from pixfeed.rendering.workspace import Workspace
+from pixfeed.sources import Source
+from pixfeed.sources.stored import Stored
+
+T = TypeVar("T")
+MAX_CHUNK = 4096  # samples; it bounds what is held when cheap ones are followed by dear ones
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Some samples, in the hands of one thread. Rows are positions in `indices`."""
+
+    indices: NDArray[np.int64]
+    stored: Stored
+    workspace: Workspace
+    is_cancelled: Callable[[], bool]
+    failures: dict[int, Failure] = field(default_factory=dict)
+    """By row. `render` adds to it, and so may the work."""
+
+    def render(self, recipe: Recipe, sink: Sink) -> Request:
+        """Random steps draw as in the first epoch of a loader with its default seed and no shuffling."""
+        keys = draws.keys_of(draws.stream(0, 0, draws.AUGMENT), self.indices)
+        request = Request(recipe, keys, sink, self.workspace, None, self.is_cancelled, self.failures)
+        request.render(self.stored)
+        return request
+
+
+@dataclass(slots=True)
+class _Job:
+    indices: NDArray[np.int64]
+    task: Task = field(init=False)
+    is_located: bool = False
+    seconds: float = 0
+    failures: dict[int, Failure] = field(default_factory=dict)
+    result: Any = None
+
+
+def sweep(
+    data: Source,
+    work: Callable[[Chunk], T],
+    *,
+    indices: NDArray[np.int64] | None = None,
+    threads: int | None = None,
+    chunk_size: int | None = None,
+    on_failure: Callable[[Skipped], object] | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Generator[T, None, None]:
+    """Run `work` on every chunk of `indices` (by default, all samples), and yield its results in their order.
+
+    A failed sample raises, or else goes to `on_failure`. That and `progress(done, total)` run on the caller's thread,
+    before the chunk's result is yielded. Chunks are sized by their cost, unless `chunk_size` fixes them. Threads keep
+    only a few chunks ahead, and stop when the generator is closed. Call `load_kernels` first if the work renders.
+    """
+    total, threads = len(data if indices is None else indices), threads or usable_cpus()
+
+    def between(start: int, stop: int) -> NDArray[np.int64]:
+        return np.arange(start, stop, dtype=np.int64) if indices is None else indices[start:stop]
+
+    crew, jobs = Crew(threads), deque[_Job]()
+    done = cut = announced = 0
+    affordable: float = FIRST_CHUNK
+    try:
+        if progress:
+            progress(0, total)
+        while done < total:
+            while cut < total and len(jobs) <= 2 * threads:
+                # Chunks shrink towards the end, so that the threads finish together.
+                size = chunk_size or math.ceil(min(affordable, MAX_CHUNK, (total - cut) / threads + 1))
+                stop = min(cut + size, total)
+                if data.lookahead and announced < (horizon := min(stop + data.lookahead, total)):
+                    data.prefetch(between(announced, horizon))
+                    announced = horizon
+                jobs.append(job := _Job(between(cut, stop)))
+                cut, job.task = stop, crew.submit(partial(_run, data, work, job))
+            crew.wait(jobs[0].task)
+            job = jobs.popleft()
+            done += len(job.indices)
+            affordable = (affordable + CHUNK_SECONDS * len(job.indices) / max(job.seconds, 1e-6)) / 2
+            for row, failure in sorted(job.failures.items()):
+                _report(data, int(job.indices[row]), failure, on_failure)
+            if progress:
+                progress(done, total)
+            yield job.result
+    finally:
+        crew.stop()
+        if announced:
+            data.release(np.concatenate([*(j.indices for j in jobs if not j.is_located), between(cut, announced)]))
+
+
+def _run(
+    data: Source, work: Callable[[Chunk], Any], job: _Job, workspace: Workspace, is_cancelled: Callable[[], bool]
+) -> None:
+    began, job.is_located = perf_counter(), True
+    job.result = work(Chunk(job.indices, data.locate(job.indices), workspace, is_cancelled, job.failures))
+    job.seconds = perf_counter() - began
+
+
+def _report(data: Source, index: int, failure: Failure, on_failure: Callable[[Skipped], object] | None) -> None:
+    key = data.key(index)
+    if on_failure:
+        on_failure(Skipped(index, key, failure.reason))
+    elif failure.is_unreadable:
+        raise DecodeError(f'Sample {index} ({key}) {failure.reason}. Replace the file, or pass on_error="skip".')
+    else:
+        raise DataError(f"Sample {index} ({key}) {failure.reason}.")

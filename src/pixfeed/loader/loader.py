@@ -76,7 +76,7 @@ class Loader:
                 "Use a smaller batch_size, or drop_last=False"
             )
         self.threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
-        self._skips = choice("on_error", on_error, ("raise", "skip")) == "skip"
+        self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._shape = result_shape(recipe, data)
         self.epoch = 0
@@ -174,7 +174,7 @@ class Loader:
 
     def _fail(self, index: int, reason: str, is_unreadable: bool) -> None:
         key = self.data.key(index)
-        if self._skips:
+        if self.on_error == "skip":
             self._skipped[index] = Skipped(index, key, reason)
         elif is_unreadable:
             raise DecodeError(f'Sample {index} ({key}) {reason}. Replace the file, or pass on_error="skip".')

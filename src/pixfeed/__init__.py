@@ -1,5 +1,8 @@
 """Turns stored images into normalised batches."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader import Batch, Loader
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
@@ -8,8 +11,27 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
 from pixfeed.rendering.decoding import decode
 from pixfeed.sources import Sample, Source, open
-from pixfeed.stats.files import load_stats
 from pixfeed.stats.values import Stats
+
+# Imported on first use, so that `import pixfeed` stays quick.
+_LAZY = {
+    "load_stats": "pixfeed.stats.files",
+    "preview": "pixfeed.previewing.preview",
+}
+
+if TYPE_CHECKING:
+    from pixfeed.previewing.preview import preview
+    from pixfeed.stats.files import load_stats
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'pixfeed' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__():
+        return __all__
+
 
 __all__ = [
     "Batch",
@@ -32,4 +54,5 @@ __all__ = [
     "decode",
     "load_stats",
     "open",
+    "preview",
 ]

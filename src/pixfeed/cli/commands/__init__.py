@@ -2,5 +2,6 @@
 
 # In the order of `pixfeed --help`, which imports them all: import Numba and extras only inside a command.
 COMMANDS: list[str] = [
-    # one a line
+    "preview",
+    "bench",
 ]

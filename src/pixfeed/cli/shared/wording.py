@@ -4,6 +4,7 @@ import re
 
 _OPTIONS = {
     "labels=False": "--no-labels",
+    "overwrite=True": "--force",
     'on_error="skip"': "--on-error skip",
     "labels=": "--labels",
     "classes=": "--classes",

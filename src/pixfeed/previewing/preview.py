@@ -1,0 +1,109 @@
+"""A contact sheet of samples as a recipe renders them."""
+
+import io
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pixfeed.atomic import write_atomically
+from pixfeed.loader import Batch, Loader, Skipped
+from pixfeed.previewing.captions import label_text, short_key
+from pixfeed.previewing.files import checked_format, write_sheet
+from pixfeed.previewing.sheet import Tile, contact_sheet, thumbnail
+from pixfeed.previewing.undoing import has_mean_image, to_picture, with_plain_means
+from pixfeed.recipe.arguments import whole_number
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.preparing import holds_floats, result_shape
+from pixfeed.sources import Source
+
+COUNT, MAX_COUNT = 24, 1024
+BATCH_VALUES = 16 << 20  # bounds the memory for large results
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Preview:
+    """A notebook shows it as a picture."""
+
+    image: Image.Image
+    """The whole sheet."""
+    tiles: list[Tile]
+    """Row by row, each with its `.index` in the source, `.label` text and `.image`."""
+    skipped: list[Skipped]
+    origin: str
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a .png or .jpg, outside the data's folder. `overwrite` replaces an earlier preview, and nothing else."""
+        format = checked_format(path, [self.origin], overwrite)
+        with write_atomically(path) as file:
+            write_sheet(self.image, file, format)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        write_sheet(self.image, buffer, "PNG")
+        return buffer.getvalue()
+
+    def __repr__(self) -> str:
+        return f"<Preview: {len(self.tiles)} images. Call .save(path) or .image.show()>"
+
+
+def preview(
+    data: Source | Loader,
+    recipe: Recipe | None = None,
+    *,
+    count: int = COUNT,
+    seed: int = 0,
+    on_error: str | None = None,
+) -> Preview:
+    """Draw `count` samples from all over the data as the model sees them, with `Normalize` undone.
+
+    Give a source and a recipe, or a loader, which lends both and its `on_error`, and is not advanced.
+    """
+    if isinstance(data, Loader):
+        if recipe is not None:
+            raise TypeError("A loader has its own recipe. Pass the loader alone, or loader.data and a recipe")
+        data, recipe, on_error = data.data, data.recipe, on_error or data.on_error
+    if not isinstance(data, Source):
+        raise TypeError(f"data must be a source or a loader, got {type(data).__name__}. Pass pf.open(...) of it")
+    if not isinstance(recipe, Recipe):
+        raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
+    seed = whole_number("seed", seed, 0, 2**64 - 1)
+    chosen = _spread(len(data), whole_number("count", count, 1, MAX_COUNT), seed)
+    shape = result_shape(recipe, data)
+    batch_size = max(min(len(chosen), BATCH_VALUES // math.prod(shape)), 1) if shape else 1
+
+    def load(recipe: Recipe) -> Loader:
+        return Loader(data[chosen], recipe, batch_size, seed=seed, on_error=on_error or "raise")
+
+    tiles, floats = [], holds_floats(data)
+    with load(recipe) as loader:
+        for batch, images in _undoable(loader, load):
+            for image, label, index in zip(images, batch.labels, chosen[batch.indices].tolist(), strict=True):
+                picture = thumbnail(to_picture(image, recipe, floats))
+                tiles.append(Tile(index, picture, label_text(label, data.classes), short_key(data.key(index))))
+    skipped = [Skipped(int(chosen[one.index]), one.key, one.reason) for one in loader.skipped]
+    return Preview(contact_sheet(tiles), tiles, skipped, data.origin)
+
+
+def _spread(length: int, count: int, seed: int) -> NDArray[np.int64]:
+    """One index from each of `count` equal stretches, because most data sets are sorted by class."""
+    edges = np.unique(np.arange(count + 1) * length // count)
+    return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+
+
+def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tuple[Batch, NDArray[Any]]]:
+    """Each batch, with its images as they would be if every mean were one value for each channel."""
+    recipe = loader.recipe
+    if not has_mean_image(recipe):
+        yield from ((batch, batch.images) for batch in loader)
+        return
+    # Later steps crop and flip a mean image too. What it contributed is the difference that leaving it out makes.
+    exact = Recipe(*recipe.steps, **recipe.options() | {"dtype": "float32"})
+    with load(exact) as with_image, load(with_plain_means(exact)) as without:
+        for batch, one, other in zip(loader, with_image, without, strict=True):
+            yield batch, batch.images - one.images + other.images

@@ -20,6 +20,15 @@ class Field(NamedTuple):
 
 
 MESSAGES = {
+    "Datum": [
+        Field("channels", 1, "int32"),
+        Field("height", 2, "int32"),
+        Field("width", 3, "int32"),
+        Field("data", 4, "bytes"),
+        Field("label", 5, "int32"),
+        Field("float_data", 6, "float", "repeated"),
+        Field("encoded", 7, "bool"),
+    ],
     "BlobShape": [Field("dim", 1, "int64", "packed")],
     "BlobProto": [
         Field("num", 1, "int32"),

@@ -1,13 +1,16 @@
 """Reads files and their headers without the GIL."""
 
+import ctypes
 import os
 from typing import Any
 
+import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
 from pixfeed.kernels.compiling import Entry, kernel
-from pixfeed.kernels.jpeg.header import read_header
-from pixfeed.kernels.records import DECLINED, JPEG, UNREAD, UNREADABLE
+from pixfeed.kernels.jpeg.header import TABLE_SLOTS, read_header
+from pixfeed.kernels.records import DECLINED, IMAGE, JPEG, UNREAD, UNREADABLE
 from pixfeed.kernels.simd import address_of, int64s_at
 
 HAS_LIBC = os.name == "posix"
@@ -15,15 +18,33 @@ HAS_LIBC = os.name == "posix"
 OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_CLOEXEC", 0) | getattr(os, "O_NONBLOCK", 0)
 SEEK_END = os.SEEK_END
 ALIGNMENT = 64
+# Unlike `stat`, `statx` has one layout on every machine. These are its places in 64-bit words.
+HAS_STATX = HAS_LIBC and hasattr(ctypes.CDLL(None), "statx")
+SIZE_WORD, CTIME_WORD, MTIME_WORD = 5, 12, 14
+SLOTS = max(TABLE_SLOTS, 32)  # words of scratch, for a header or a `statx`
+AT_EMPTY_PATH, STATX_BASIC_STATS = 0x1000, 0x7FF
 
 _open = types.ExternalFunction("open", types.int32(types.intp, types.int32))
 _close = types.ExternalFunction("close", types.int32(types.int32))
 _lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
+_statx = types.ExternalFunction("statx", types.int32(types.int32, types.intp, types.int32, types.int32, types.intp))
 
 
 @kernel
-def _read_file(image: Any, into: int, room: int, max_bytes: int) -> bool:
+def _stamp_of(file: int, scratch: int) -> int:
+    """`sources.stored.stamp_of` for an open file, or 0."""
+    words, stamp = int64s_at(scratch), 0
+    words[0] = 0  # It serves as the empty path too.
+    if HAS_STATX and _statx(file, scratch, AT_EMPTY_PATH, STATX_BASIC_STATS, scratch) == 0:
+        changed = words[CTIME_WORD] * 1_000_000_000 + (words[CTIME_WORD + 1] & 0xFFFFFFFF)
+        modified = words[MTIME_WORD] * 1_000_000_000 + (words[MTIME_WORD + 1] & 0xFFFFFFFF)
+        stamp = ((changed + 3 * modified + 5 * words[SIZE_WORD]) & ((1 << 62) - 1)) + 1
+    return stamp
+
+
+@kernel
+def _read_file(image: Any, into: int, room: int, max_bytes: int, scratch: int) -> bool:
     """Read the image's bytes, or mark it unreadable. False means that `image.length` is more than `room`."""
     file, done = _open(image.path, OPEN_FLAGS), 0
     if file < 0:
@@ -34,6 +55,8 @@ def _read_file(image: Any, into: int, room: int, max_bytes: int) -> bool:
     while done < length and got > 0:
         got = _pread(file, into + done, length - done, image.offset + done)
         done += max(got, 0)
+    if image.stamp and _stamp_of(file, scratch) != image.stamp:  # After the read, so that no write slips between.
+        done = -1
     _close(file)
     image.data, image.length = into, length
     if room < length <= max_bytes:
@@ -49,7 +72,7 @@ def _read_images(images: Any, arena: Any, slots: Any, use_exif: bool, max_bytes:
     for i in range(len(images)):
         image = images[i]
         if HAS_LIBC and image.path:
-            if not _read_file(image, address_of(arena) + used, len(arena) - used, max_bytes):
+            if not _read_file(image, address_of(arena) + used, len(arena) - used, max_bytes, address_of(slots)):
                 return i
             if image.state == UNREAD:
                 used = min((used + image.length + ALIGNMENT - 1) & -ALIGNMENT, len(arena))
@@ -60,3 +83,13 @@ def _read_images(images: Any, arena: Any, slots: Any, use_exif: bool, max_bytes:
 
 
 read_images = Entry(_read_images)
+
+
+def read_rows(path: NDArray[np.uint8], stamp: int, offsets: NDArray[np.int64], width: int) -> NDArray[np.uint8] | None:
+    """`width` bytes from each offset of one file, or None if Python has to read them or to say what is wrong."""
+    if not HAS_STATX:
+        return None
+    images, rows = np.zeros(len(offsets), IMAGE), np.empty((len(offsets), width + -width % ALIGNMENT), np.uint8)
+    images["path"], images["stamp"], images["offset"], images["length"] = path.ctypes.data, stamp, offsets, width
+    read_images(images, rows.reshape(-1), np.zeros(SLOTS, np.int64), False, width, 0)
+    return None if (images["state"] == UNREADABLE).any() else rows[:, :width]

@@ -7,7 +7,8 @@ import numpy as np
 
 from pixfeed.decoding.options import MAX_FILE_BYTES
 from pixfeed.errors import DecodeError
-from pixfeed.sources.stored import TO_THE_END, FileRanges
+from pixfeed.sources.storage import FileChanged
+from pixfeed.sources.stored import CHANGED, TO_THE_END, FileRanges, stamp_of
 
 MAX_PATH_BYTES = 1 << 16
 
@@ -20,8 +21,9 @@ def check_length(length: int) -> None:
 def read_range(ranges: FileRanges, i: int) -> bytes | DecodeError:
     start = ranges.path_starts[i]
     path = ranges.paths[start : start + MAX_PATH_BYTES].tobytes().partition(b"\0")[0]
-    offset, length = (
-        int(value[i] if isinstance(value, np.ndarray) else value) for value in (ranges.offsets, ranges.lengths)
+    offset, length, stamp = (
+        int(value[i] if isinstance(value, np.ndarray) else value)
+        for value in (ranges.offsets, ranges.lengths, ranges.stamps)
     )
     try:
         status = os.stat(path)
@@ -32,6 +34,8 @@ def read_range(ranges: FileRanges, i: int) -> bytes | DecodeError:
         with open(path, "rb") as file:
             file.seek(offset)
             data = file.read(length)
+            if stamp and stamp_of(os.fstat(file.fileno())) != stamp:
+                raise FileChanged(f"{os.fsdecode(path)} {CHANGED}.")
     except FileNotFoundError:
         return DecodeError("does not exist")
     except OSError as error:

@@ -20,9 +20,11 @@ from pixfeed.rendering.passes import rasters, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sinks import Rows, Sink
 from pixfeed.rendering.workspace import Records, Workspace
+from pixfeed.sources.storage import FileChanged
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
 
 GROUP_PIXELS = 8_000_000  # Images are rendered together up to this many pixels, to bound what is held between passes.
+READ_TOGETHER = 8  # files, where Python has to read them
 Decoded = tuple[int, NDArray[np.uint8], int]  # row, pixels and EXIF orientation
 
 
@@ -57,11 +59,12 @@ class Request:
             self._render_pixels(stored, rows)
         elif isinstance(stored, Encoded):
             self._render_encoded(stored, rows)
-        elif reading.HAS_LIBC:
+        elif reading.HAS_STATX or (reading.HAS_LIBC and not np.any(stored.stamps)):
             self._render_files(stored, rows)
         else:
-            for i in range(len(rows)):
-                self._render_encoded(Encoded([read_range(stored, i)]), rows[i : i + 1])
+            for start in range(0, len(rows), READ_TOGETHER):
+                group = range(len(rows))[start : start + READ_TOGETHER]
+                self._render_encoded(Encoded([read_range(stored, i) for i in group]), rows[start : group.stop])
         self.workspace.trim()
 
     def _lap(self, stage: str) -> None:
@@ -75,6 +78,7 @@ class Request:
             ranges.offsets,
             ranges.lengths,
         )
+        images["stamp"] = ranges.stamps
         self._render_read(images, rows, lambda i: read_range(ranges, i))
 
     def _render_encoded(self, encoded: Encoded, rows: Rows) -> None:
@@ -116,6 +120,8 @@ class Request:
                 if isinstance(data, Exception):
                     raise data
                 picture = decode_with_pillow(data, self.recipe.decoding, alpha=self.recipe.channels == "RGBA")
+            except FileChanged:
+                raise
             except (DataError, OSError) as error:
                 self.failures[row] = Failure(str(error) if isinstance(error, DataError) else f"cannot be read: {error}")
                 continue

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from pixfeed.decoding.options import MAX_FILE_BYTES, MAX_PIXELS
 from pixfeed.kernels import records
 from pixfeed.kernels.jpeg.decoder import DECODER
-from pixfeed.kernels.jpeg.header import TABLE_SLOTS
-from pixfeed.kernels.reading import read_images
+from pixfeed.kernels.reading import SLOTS, read_images
 from pixfeed.kernels.render import BUFFERS, render_bytes, render_floats
 from pixfeed.kernels.resampling.weights import TABLE
 from pixfeed.rendering.memory import CACHE_LINE, aligned_bytes
@@ -28,7 +27,7 @@ class Workspace:
         self.arena, self._scratch = self._allocate(ARENA_BYTES), self._allocate(SCRATCH_BYTES)
         decoder = self._allocate(DECODER.itemsize)
         decoder[:] = 0
-        self._decoder, self._slots = decoder.view(DECODER), np.zeros(TABLE_SLOTS, np.int64)
+        self._decoder, self._slots = decoder.view(DECODER), np.zeros(SLOTS, np.int64)
         self._tables, self._buffers = np.zeros(2, TABLE), np.zeros(1, BUFFERS)
 
     _allocate = staticmethod(aligned_bytes)

@@ -63,6 +63,10 @@ class Files(ABC):
         rows = b"".join(self.read(file, offset, width).ljust(width, b"\0") for offset in offsets.tolist())
         return np.frombuffer(rows, np.uint8).reshape(len(offsets), width)
 
+    def read_rows(self, file: int, offsets: Numbers, width: int) -> NDArray[np.uint8]:
+        """Like `gather`, for raw images while batches are being made: they are whole, and come in any order."""
+        return np.stack([np.frombuffer(self.read(file, offset, width), np.uint8) for offset in offsets.tolist()])
+
 
 class LocalFiles(Files):
     """Holds no descriptor, so there may be any number of them. Every read checks that its file is unchanged."""
@@ -123,6 +127,13 @@ class LocalFiles(Files):
             tail = self.read(file, int(offsets[row]), width)
             rows[row, : len(tail)] = np.frombuffer(tail, np.uint8)
         return rows
+
+    def read_rows(self, file: int, offsets: Numbers, width: int) -> NDArray[np.uint8]:
+        from pixfeed.kernels.reading import read_rows
+
+        ranges = self.locate(np.full(1, file), offsets, np.full(1, width))
+        rows = read_rows(ranges.paths[ranges.path_starts[0] :], int(self._checks[file]), offsets, width)
+        return super().read_rows(file, offsets, width) if rows is None else rows
 
 
 def _identity(status: os.stat_result) -> str:

@@ -117,6 +117,13 @@ def test_a_loader_lends_its_settings_and_is_not_advanced(data, tmp_path):
         pf.preview(loader, recipe)
 
 
+def test_an_error_gives_the_index_in_the_whole(data, tmp_path):
+    for path in (tmp_path / "photos/train/dog").iterdir():
+        path.write_bytes(b"")
+    with pytest.raises(pf.DecodeError, match=r"Sample [4-7] .*dog/"):
+        pf.preview(data, pf.Recipe(pf.CenterCrop(32)), count=2)
+
+
 @pytest.mark.parametrize("name", ["sheet.png", "sheet.JPG"])
 def test_saving_replaces_only_a_preview_and_only_when_asked(data, tmp_path, name):
     sheet = pf.preview(data, pf.Recipe(pf.CenterCrop(32)))

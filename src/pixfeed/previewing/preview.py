@@ -3,7 +3,9 @@
 import io
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.atomic import write_atomically
+from pixfeed.errors import DataError
 from pixfeed.loader import Batch, Loader, Skipped
 from pixfeed.previewing.captions import label_text, short_key
 from pixfeed.previewing.files import checked_format, write_sheet
@@ -38,7 +41,7 @@ class Preview:
     origin: str
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a .png or .jpg, outside the data's folder. `overwrite` replaces an earlier preview, and nothing else."""
+        """Write a .png or .jpg outside the data's folder. `overwrite` replaces an earlier preview, nothing else."""
         format = checked_format(path, [self.origin], overwrite)
         with write_atomically(path) as file:
             write_sheet(self.image, file, format)
@@ -67,7 +70,7 @@ def preview(
     if isinstance(data, Loader):
         if recipe is not None:
             raise TypeError("A loader has its own recipe. Pass the loader alone, or loader.data and a recipe")
-        data, recipe, on_error = data.data, data.recipe, on_error or data.on_error
+        return preview(data.data, data.recipe, count=count, seed=seed, on_error=on_error or data.on_error)
     if not isinstance(data, Source):
         raise TypeError(f"data must be a source or a loader, got {type(data).__name__}. Pass pf.open(...) of it")
     if not isinstance(recipe, Recipe):
@@ -81,7 +84,7 @@ def preview(
         return Loader(data[chosen], recipe, batch_size, seed=seed, on_error=on_error or "raise")
 
     tiles, floats = [], holds_floats(data)
-    with load(recipe) as loader:
+    with _numbered_as_in_the_whole(chosen), load(recipe) as loader:
         for batch, images in _undoable(loader, load):
             for image, label, index in zip(images, batch.labels, chosen[batch.indices].tolist(), strict=True):
                 picture = thumbnail(to_picture(image, recipe, floats))
@@ -96,6 +99,16 @@ def _spread(length: int, count: int, seed: int) -> NDArray[np.int64]:
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
 
 
+@contextmanager
+def _numbered_as_in_the_whole(chosen: NDArray[np.int64]) -> Iterator[None]:
+    """The loader's errors give a sample's place among the chosen, which would mislead."""
+    try:
+        yield
+    except DataError as error:
+        error.args = (re.sub(r"(?<=^Sample )\d+", lambda place: str(chosen[int(place[0])]), str(error)),)
+        raise
+
+
 def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tuple[Batch, NDArray[Any]]]:
     """Each batch, with its images as they would be if every mean were one value for each channel."""
     recipe = loader.recipe
@@ -103,7 +116,8 @@ def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tupl
         yield from ((batch, batch.images) for batch in loader)
         return
     # Later steps crop and flip a mean image too. What it contributed is the difference that leaving it out makes.
-    exact = Recipe(*recipe.steps, **recipe.options() | {"dtype": "float32"})
+    options: dict[str, Any] = {**recipe.options(), "dtype": "float32"}
+    exact = Recipe(*recipe.steps, **options)
     with load(exact) as with_image, load(with_plain_means(exact)) as without:
         for batch, one, other in zip(loader, with_image, without, strict=True):
             yield batch, batch.images - one.images + other.images

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from pixfeed.kernels.compiling import kernel
 from pixfeed.kernels.records import AREA, BICUBIC, BILINEAR, CONSTANT, EDGE, LANCZOS, NEAREST, REFLECT, record
 from pixfeed.kernels.simd import doubles_at, floats_at, int32s_at
@@ -104,7 +106,8 @@ def weigh(table: Any, axis: Any, settings: Any, stored_size: int, mirrored: bool
             if filter == AREA and not antialias:
                 begin = math.floor(position * scale)
                 end = math.ceil((position + 1) * scale) if both_shrink else begin + 2
-                part = max(position + 1 - (begin + 1) * (axis.scaled / size), 0.0) % 1
+                # Single precision, as in OpenCV, where a hair below 1 is 1 and so wraps to 0.
+                part = max(float(np.float32(position + 1 - (begin + 1) * (axis.scaled / size))), 0.0) % 1
             first = min(max(begin, 0), size - taps)
             for t in range(taps):
                 sums[t] = 0.0

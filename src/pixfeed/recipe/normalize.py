@@ -41,7 +41,6 @@ class Normalize(Step):
     ) -> None:
         per_channel = arguments.flag("per_channel", per_channel)
         order = None if order is None else arguments.choice("order", order, ("RGB",))
-        measured = isinstance(mean, Stats)
         scale = (
             (mean.scale if isinstance(mean, Stats) else BYTE_SCALE)
             if scale is None
@@ -62,7 +61,7 @@ class Normalize(Step):
             raise ValueError(
                 f"mean has {len(self.mean)} channels and std has {len(self.std)}. A mean image is (C, H, W)"
             )
-        if scale == BYTE_SCALE and not measured and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
+        if scale == BYTE_SCALE and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
             raise ValueError(
                 f"{self} has values on the scale of 0–255, but pixels are first scaled to 0–1. "
                 "Pass scale=1, or divide mean and std by 255"

@@ -12,6 +12,7 @@ from pixfeed.kernels.records import AXIS
 
 Pairs = NDArray[np.int64]  # (samples, 2)
 MAX_SIDE = 1 << 30  # of an image between steps, of which a crop may keep little
+OVERSHOOTING = ("bicubic", "lanczos")
 
 
 class Unfit(Exception):
@@ -112,10 +113,24 @@ class Plan:
         view.flip_after = view.flip_after ^ where
 
     def resize(self, size: Any, filter: str, antialias: bool) -> None:
-        size, last = self._pairs(size), self.passes[-1]
+        size = self._pairs(size)
+        self.refuse((size > MAX_SIDE).any(axis=1), "and too thin to resize. Give Resize a max_size")
+        if antialias and filter in OVERSHOOTING:
+            # Pillow clamps between its two passes, so their order shows. The kernel goes across first, and so does
+            # Pillow 13 unless an image loses more than twice as many rows as columns.
+            lost = self.size - size
+            down_first = (lost[:, 0] > np.maximum(2 * lost[:, 1], 0)) & (lost[:, 1] != 0)
+            if down_first.any():
+                # The others are resized in one of the two passes, and copied in the other while they are smaller.
+                between = np.where((size.prod(axis=1) < self.size.prod(axis=1))[:, None], size, self.size)
+                between[down_first] = (self.size - lost * (1, 0))[down_first]
+                self._resample(between, filter, antialias)
+        self._resample(size, filter, antialias)
+
+    def _resample(self, size: Pairs, filter: str, antialias: bool) -> None:
+        last = self.passes[-1]
         if (size == last.size).all():
             return
-        self.refuse((size > MAX_SIDE).any(axis=1), "and too thin to resize. Give Resize a max_size")
         view = self._pass(fits=not (last.resampling or last.padding or last.affine))
         view.forget_hidden()
         view.crop_start, view.crop_size, view.flip_before = view.kept_start, view.kept_size, view.flip_after

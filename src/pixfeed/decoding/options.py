@@ -1,6 +1,8 @@
 """How files become 8-bit pixels."""
 
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -11,12 +13,15 @@ from pixfeed.errors import DecodeError
 
 MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone sensors
 MAX_FILE_BYTES = 1 << 30
+ON_SIZE: ContextVar[Callable[[int], object]] = ContextVar("on_size", default=int)
+"""Told an image's pixels before they are decoded. It may wait until there is memory for them."""
 
 
 def check_size(width: int, height: int) -> None:
     """Refuse an image by the size in its header, before any memory is spent on it."""
     if width * height > MAX_PIXELS:
         raise DecodeError(f"has {width:,} x {height:,} pixels, above the limit of {MAX_PIXELS:,}")
+    ON_SIZE.get()(width * height)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import time
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ HAS_LIBC = os.name == "posix"
 # Without O_NONBLOCK, opening a named pipe would wait for ever.
 OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_CLOEXEC", 0) | getattr(os, "O_NONBLOCK", 0)
 SEEK_END = os.SEEK_END
+CLOCK = getattr(time, "CLOCK_MONOTONIC", 0)
 ALIGNMENT = 64
 # Unlike `stat`, `statx` has one layout on every machine. These are its places in 64-bit words.
 HAS_STATX = HAS_LIBC and hasattr(ctypes.CDLL(None), "statx")
@@ -29,6 +31,13 @@ _close = types.ExternalFunction("close", types.int32(types.int32))
 _lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
 _statx = types.ExternalFunction("statx", types.int32(types.int32, types.intp, types.int32, types.int32, types.intp))
+_clock_gettime = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.intp))
+
+
+@kernel
+def _nanoseconds(scratch: Any) -> int:
+    _clock_gettime(CLOCK, address_of(scratch))
+    return int(scratch[0] * 1_000_000_000 + scratch[1])
 
 
 @kernel
@@ -72,8 +81,10 @@ def _read_images(images: Any, arena: Any, slots: Any, use_exif: bool, max_bytes:
     for i in range(len(images)):
         image = images[i]
         if HAS_LIBC and image.path:
+            began = _nanoseconds(slots)
             if not _read_file(image, address_of(arena) + used, len(arena) - used, max_bytes, address_of(slots)):
                 return i
+            image.read_time = _nanoseconds(slots) - began
             if image.state == UNREAD:
                 used = min((used + image.length + ALIGNMENT - 1) & -ALIGNMENT, len(arena))
         if image.state == UNREAD:

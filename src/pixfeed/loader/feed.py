@@ -4,54 +4,83 @@ Whole batches share a block of memory, and threads take chunks of a block. Resul
 """
 
 import math
+import weakref
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from time import perf_counter
+from time import thread_time
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.loader.announcing import Announcer
 from pixfeed.loader.crew import Crew, Task
 from pixfeed.loader.order import Order
 from pixfeed.loader.pool import Pool
+from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.seek_points import SeekMemory
-from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays
+from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
+from pixfeed.sources.stored import Stored
 
 BLOCK_BYTES = 16 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
 CHUNK_SECONDS = 0.02  # Long enough to hide the work under the GIL, short enough to share out evenly.
+CHUNK_BYTES = 32 << 20  # of results, at most
 FIRST_CHUNK = 8  # samples, until their cost is known
-OWN_ARRAYS_CHUNK = 32  # at most, when the size of the results is not known
+OWN_ARRAYS_CHUNK = 32  # about the most, when the size of the results is not known
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    data: Source
+    recipe: Recipe
+    shape: tuple[int, ...] | None  # of every result, if that is known
+    order: Order
+    threads: int
+    readers: int
 
 
 class Line:
     """What all of a loader's passes share."""
 
-    def __init__(
-        self, data: Source, recipe: Recipe, shape: tuple[int, ...] | None, order: Order, threads: int, seek_memory: int
-    ) -> None:
-        self.data, self.recipe, self.order, self.threads = data, recipe, order, threads
-        load_kernels(recipe, data)
-        self.block_size, self.pool = order.batch_size * -(-OWN_ARRAYS_CHUNK // order.batch_size), None
-        if shape:
-            batch_bytes = order.batch_size * math.prod(shape) * np.dtype(recipe.dtype).itemsize
-            self.block_size = min(order.batch_size * max(BLOCK_BYTES // batch_bytes, 1), len(order))
-            self.pool = Pool((self.block_size, *shape), recipe.dtype)
+    def __init__(self, settings: Settings, seek_memory: int) -> None:
+        self.settings, data, order = settings, settings.data, settings.order
+        load_kernels(settings.recipe, data)
+        self.block_size = order.batch_size * -(-OWN_ARRAYS_CHUNK // order.batch_size)
+        self.largest_chunk = OWN_ARRAYS_CHUNK
+        if settings.shape:
+            image_bytes = math.prod(settings.shape) * np.dtype(settings.recipe.dtype).itemsize
+            batches = max(BLOCK_BYTES // (order.batch_size * image_bytes), 1)
+            self.block_size, self.largest_chunk = (
+                min(order.batch_size * batches, len(order)),
+                CHUNK_BYTES // image_bytes,
+            )
         self.seek_memory = SeekMemory(len(data), seek_memory) if seek_memory and not data.image_shape else None
         self.chunk_size: float = FIRST_CHUNK
+        self.disk = Disk()
+        self.first_sound = 0  # No earlier sample can stand in for a skipped batch.
+
+
+@dataclass(frozen=True, slots=True)
+class _Epoch:
+    number: int
+    indices: NDArray[np.int64]
+    reach: int
+    stream: int
+    read_ahead: ReadAhead
 
 
 @dataclass(slots=True)
 class Block:
-    epoch: int
+    epoch: _Epoch
     start: int  # in the rank's share of the epoch
     indices: NDArray[np.int64]
     images: Any  # one array, or a dict of arrays by row when their size varies
@@ -67,91 +96,197 @@ class _Chunk:
     digest: bytes | None  # of its samples before they were read, if it is a guess
 
 
+class _Rationed(IntoOwnArrays):
+    """Counts its bytes, so that a chunk of results that turn out huge can stop early."""
+
+    is_transient = True
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.complete: dict[int, NDArray[Any]] = {}
+        self.bytes = 0
+
+    def filled(self, rows: Rows) -> None:
+        for row in rows.tolist():
+            self.complete[row] = self.images[row]
+            self.bytes += self.images[row].nbytes
+
+
 def _render(
-    line: Line, block: Block, stream: int, start: int, stop: int, workspace: Workspace, is_cancelled: Callable[[], bool]
+    line: Line,
+    block: Block,
+    start: int,
+    stop: int,
+    locate: Callable[[], Stored | None],
+    workspace: Workspace,
+    is_cancelled: Callable[[], bool],
 ) -> None:
-    began, indices = perf_counter(), block.indices[start:stop]
-    keys = draws.keys_of(stream, line.order.positions(block.start + start, block.start + stop))
-    sink = (
-        IntoArray(block.images[start:stop], line.recipe, block.images.nbytes > STREAM_BYTES)
-        if line.pool
-        else IntoOwnArrays(line.recipe)
-    )
-    slots = line.seek_memory.slots(indices) if line.seek_memory else None
-    request = Request(line.recipe, keys, sink, workspace, slots, is_cancelled)
-    request.render(line.data.locate(indices))
-    if isinstance(sink, IntoOwnArrays):
-        block.images.update({start + row: image for row, image in sink.images.items()})
+    # The clock on the wall would count waiting for the GIL, and ever smaller chunks would then wait ever more.
+    began, recipe, count = thread_time(), line.settings.recipe, stop - start
+    keys = draws.keys_of(block.epoch.stream, line.settings.order.positions(block.start + start, block.start + stop))
+    slots = line.seek_memory.slots(block.indices[start:stop]) if line.seek_memory else None
+    if line.settings.shape:
+        sink = IntoArray(block.images[start:stop], recipe, block.images.nbytes > STREAM_BYTES)
+        request = Request(recipe, keys, sink, workspace, slots, is_cancelled)
+    else:
+        own = _Rationed(recipe)
+        request = Request(recipe, keys, own, workspace, slots, lambda: own.bytes > CHUNK_BYTES or is_cancelled())
+    if (stored := locate()) is None:
+        return
+    request.render(stored)
+    largest = float(line.largest_chunk)
+    if not line.settings.shape:
+        block.images.update({start + row: image for row, image in own.complete.items()})
+        count = len(own.complete) + len(request.failures)
+        largest = min(largest, CHUNK_BYTES / 2 * count / max(own.bytes, 1))
     block.failures.update({start + row: failure for row, failure in request.failures.items()})
-    line.chunk_size = (line.chunk_size + CHUNK_SECONDS * (stop - start) / max(perf_counter() - began, 1e-6)) / 2
+    line.disk.note(workspace.tally)
+    affordable = min(CHUNK_SECONDS * count / max(thread_time() - began, 1e-6), largest)
+    line.chunk_size = (line.chunk_size + affordable) / 2
+
+
+def _locate_announced(data: Source, announcer: Announcer, ticket: int, indices: NDArray[np.int64]) -> Stored | None:
+    return data.locate(indices) if announcer.claim(ticket) else None
+
+
+def _locate_now(data: Source, indices: NDArray[np.int64]) -> Stored:
+    if data.lookahead:  # Or it would end an announcement that was made for a chunk.
+        data.prefetch(indices)
+    return data.locate(indices)
+
+
+def _stop(crew: Crew, readers: Crew, announcer: Announcer) -> None:
+    readers.stop()  # First, since the others may be waiting for them.
+    crew.stop()
+    announcer.give_up()
 
 
 class Feed:
-    """Renders from sample `start` of `epoch` on."""
+    """Renders from sample `start` of `epoch` on. One thread at a time may use it."""
 
     def __init__(self, line: Line, epoch: int, start: int) -> None:
-        self.line, self.epoch, self.crew = line, epoch, Crew(line.threads)
+        self.line, self.epoch, settings = line, epoch, line.settings
+        self.crew, self._readers = Crew(settings.threads), Crew(settings.readers, READER_ARENA_BYTES)
+        self._announcer = Announcer(settings.data)
+        self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
+        self._pool = Pool((line.block_size, *settings.shape), settings.recipe.dtype) if settings.shape else None
+        self._epochs: dict[int, _Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
-        self._begin(epoch)
         self._block, self._cut = self._new_block(epoch, start), 0
 
-    def take(self, stop: int) -> Block:
-        """Wait for the next batch, which ends at `stop`, and return the block that holds it."""
+    def take(self, start: int, stop: int) -> Block:
+        """Wait for the next batch, and return the block that holds it."""
         self._top_up()
-        block = self._chunks[0].block
-        while True:
+        block, reached = self._chunks[0].block, start
+        while reached < stop:
             chunk = self._chunks[0]
             self.crew.wait(chunk.task)
-            if block.start + chunk.stop <= stop:
+            if (reached := block.start + chunk.stop) <= stop:
                 self._chunks.popleft()
                 self._ahead -= chunk.stop - chunk.start
                 self._top_up()
-            if block.start + chunk.stop >= stop:
+        if not self._pool:  # Chunks whose results were huge have left some out.
+            rows = range(start - block.start, stop - block.start)
+            self._render_now(block, [row for row in rows if row not in block.images and row not in block.failures])
+        return block
+
+    def stand_in(self, position: int) -> Block | None:
+        """The first sound sample of the source, alone in a block, to take the place of a batch that was skipped."""
+        line, shape = self.line, self.line.settings.shape
+        images = np.empty((1, *shape), line.settings.recipe.dtype) if shape else {}
+        for index in range(line.first_sound, len(line.settings.data)):
+            block = Block(self._epoch(self.epoch), position, np.array([index], np.int64), images)
+            self._render_now(block, [0])
+            if not block.failures:
+                line.first_sound = index
                 return block
+        return None
 
     def continues_with(self, epoch: int) -> bool:
         """After a whole epoch: go on to `epoch` if the work done ahead was for it, on data that has not changed."""
         if epoch != self.epoch + 1 or self.crew.is_inherited:
             return False
-        self.epoch, data = epoch, self.line.data
-        return not any(
-            chunk.task.error
-            or chunk.block.failures
-            or chunk.digest != data.digest(chunk.block.indices[chunk.start : chunk.stop])
+        self._epochs.pop(self.epoch, None)
+        self.epoch = epoch
+        if epoch in self._epochs and self._epochs[epoch].read_ahead.has_begun:  # It may hold files that have no digest.
+            return False
+        return all(
+            chunk.digest is not None
+            and chunk.digest == self._digest(chunk.block, chunk.start, chunk.stop)
+            and not (chunk.task.error or chunk.block.failures)  # They may have been passing troubles.
             for chunk in self._chunks
         )
 
-    def _begin(self, epoch: int) -> None:
-        self._indices, self._stream = (
-            self.line.order.indices(epoch),
-            draws.stream(self.line.order.seed, epoch, draws.AUGMENT),
-        )
+    def _render_now(self, block: Block, rows: list[int]) -> None:
+        locate = partial(_locate_now, self.line.settings.data)
+        works = [partial(_render, self.line, block, i, i + 1, partial(locate, block.indices[i : i + 1])) for i in rows]
+        for task in [self.crew.submit(work) for work in works]:
+            self.crew.wait(task)
 
-    def _new_block(self, epoch: int, start: int) -> Block:
-        line = self.line
-        return Block(
-            epoch, start, self._indices[start : start + line.block_size], line.pool.take() if line.pool else {}
-        )
+    def _digest(self, block: Block, start: int, stop: int) -> bytes | None:
+        with suppress(Exception):  # The guess is then dropped, and the error is met again if it matters.
+            return self.line.settings.data.digest(block.indices[start:stop])
+        return None
+
+    def _epoch(self, number: int) -> _Epoch:
+        if number not in self._epochs:
+            settings = self.line.settings
+            indices, reach = settings.order.share(number)
+            disk = self.line.disk if settings.readers else Disk()
+            read_ahead = ReadAhead(settings.data, indices, disk, self._readers, settings.readers)
+            stream = draws.stream(settings.order.seed, number, draws.AUGMENT)
+            self._epochs[number] = _Epoch(number, indices, reach, stream, read_ahead)
+        return self._epochs[number]
+
+    def _new_block(self, number: int, start: int) -> Block:
+        epoch, size = self._epoch(number), self.line.block_size
+        images = self._pool.take(self._ahead // size + 1) if self._pool else {}
+        return Block(epoch, start, epoch.indices[start : start + size], images)
+
+    def _may_render(self, epoch: int) -> bool:
+        """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""
+        data = self.line.settings.data
+        is_dear = data.image_shape or data.lookahead or self.line.disk.is_slow
+        return epoch <= self.epoch + (not is_dear)
 
     def _top_up(self) -> None:
-        line = self.line
-        while len(self._chunks) <= 2 * line.threads or self._ahead < 2 * line.order.batch_size:
+        line, settings = self.line, self.line.settings
+        threads, count = settings.threads, len(settings.order)
+        batches_ahead = 2 if self._pool else 1
+        while len(self._chunks) < threads + threads // 2 + 2 or self._ahead < batches_ahead * settings.order.batch_size:
             block = self._block
+            later, position = divmod(block.start + self._cut, count)
+            if not self._may_render(block.epoch.number + later):
+                return
             if self._cut == len(block.indices):
-                epoch, start = block.epoch, block.start + self._cut
-                if start == len(self._indices):
-                    # Checking a guess about an array would cost as much as rendering it.
-                    if epoch > self.epoch or (epoch == self.epoch and line.data.image_shape):
-                        return
-                    self._begin(epoch + 1)
-                    epoch, start = epoch + 1, 0
-                block, self._cut = self._new_block(epoch, start), 0
-                self._block = block
+                block = self._block = self._new_block(block.epoch.number + later, position)
+                self._cut = 0
             left = len(block.indices) - self._cut
-            wanted = min(line.chunk_size, len(self._indices) / line.threads)
-            start, stop = self._cut, self._cut + math.ceil(left / max(round(left / max(wanted, 1)), 1))
-            digest = line.data.digest(block.indices[start:stop]) if block.epoch > self.epoch else None
-            task = self.crew.submit(partial(_render, line, block, self._stream, start, stop))
-            self._chunks.append(_Chunk(block, start, stop, task, digest))
-            self._cut, self._ahead = stop, self._ahead + stop - start
+            wanted = max(min(line.chunk_size, line.largest_chunk, count / threads), 1)
+            self._submit(block, self._cut, self._cut + math.ceil(left / max(round(left / wanted), 1)))
+
+    def _submit(self, block: Block, start: int, stop: int) -> None:
+        data = self.line.settings.data
+        locate: Callable[[], Stored | None]
+        if data.lookahead:
+            self._announce(block.epoch, block.start + start, stop - start)
+            ticket = self._announcer.assign(stop - start)
+            locate = partial(_locate_announced, data, self._announcer, ticket, block.indices[start:stop])
+        else:
+            locate = partial(block.epoch.read_ahead.locate, block.start + start, block.start + stop)
+        digest = self._digest(block, start, stop) if block.epoch.number > self.epoch else None
+        task = self.crew.submit(partial(_render, self.line, block, start, stop, locate))
+        self._chunks.append(_Chunk(block, start, stop, task, digest))
+        self._cut, self._ahead = stop, self._ahead + stop - start
+
+    def _announce(self, epoch: _Epoch, start: int, count: int) -> None:
+        """Announce a chunk, the next sample of each of its blocks, and what the source asks for beyond."""
+        total, lookahead = len(epoch.indices), self.line.settings.data.lookahead
+        first, stop = start + self._announcer.ahead, start + count + lookahead + epoch.reach
+        if first < min(stop, total):
+            self._announcer.announce(epoch.indices[first:stop])
+        # Only at the very end, since two epochs' blocks are open from then on.
+        first, stop = max(first - total, 0), min(start + count + lookahead - total, total)
+        if first < stop:
+            self._announcer.announce(self._epoch(epoch.number + 1).indices[first:stop])

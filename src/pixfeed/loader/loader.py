@@ -9,6 +9,7 @@ import numpy as np
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader.batch import Batch, Skipped
+from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.order import Order
 from pixfeed.loader.profile import Profile
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from pixfeed.loader.feed import Block, Feed, Line
 
 SEEK_MEMORY = 1 << 30
+SHUFFLE_MEMORY = 1 << 30
+READERS = 32
 MAX_THREADS = 1024
 
 
@@ -30,7 +33,8 @@ class Loader:
     The batches depend on the seed, the epoch and the rank, and never on `threads`. `even` (by default, `shuffle`) gives
     every rank as many steps, by repeats that `batch.valid` marks. With `on_error="skip"`, a sample that cannot be
     decoded is listed in `skipped` and its batch is shorter. `seek_memory` bounds, in bytes, the notes that let later
-    epochs jump to a crop within a JPEG.
+    epochs jump to a crop within a JPEG. `shuffle_memory` is the size of the window in which a source that is read in
+    blocks (Parquet, object stores) is shuffled. `readers` is how many local files are read at once if they are slow.
     """
 
     def __init__(
@@ -48,6 +52,8 @@ class Loader:
         even: bool | None = None,
         on_error: str = "raise",
         seek_memory: int = SEEK_MEMORY,
+        shuffle_memory: int = SHUFFLE_MEMORY,
+        readers: int = READERS,
     ) -> None:
         if not isinstance(data, Source):
             raise TypeError(f"data must be a source, got {type(data).__name__}. Pass pf.open(...) of it")
@@ -56,16 +62,19 @@ class Loader:
         if (rank is None) != (world_size is None):
             raise ValueError("Give both rank and world_size, or neither")
         world_size = 1 if world_size is None else whole_number("world_size", world_size, 1)
-        self.data, self.recipe = data, recipe
+        self._data, self._recipe = data, recipe
+        window = max(whole_number("shuffle_memory", shuffle_memory, 1) // max(data.block_bytes, 1), 1)
+        blocks = data.blocks() if flag("shuffle", shuffle) else None
         self._order = Order(
             samples=len(data),
             batch_size=whole_number("batch_size", batch_size, 1),
-            shuffle=flag("shuffle", shuffle),
+            shuffle=bool(shuffle),
             seed=whole_number("seed", seed, 0, 2**64 - 1),
             drop_last=flag("drop_last", drop_last),
             rank=0 if rank is None else whole_number("rank", rank, 0, world_size - 1),
             world_size=world_size,
             even=flag("even", shuffle if even is None else even),
+            blocks=None if blocks is None else Blocks.of(blocks, min(window, len(data))),
         )
         if not len(data):
             raise ValueError("The source has no samples, so every epoch would be empty")
@@ -75,7 +84,8 @@ class Loader:
                 f"Every epoch would be empty: {len(data):,} samples fill no batch of {batch_size}{ranks}. "
                 "Use a smaller batch_size, or drop_last=False"
             )
-        self.threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+        self._threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+        self._readers = whole_number("readers", readers, 0, MAX_THREADS)
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._shape = result_shape(recipe, data)
@@ -89,6 +99,18 @@ class Loader:
         self._line: Line | None = None
         self._guess: Feed | None = None
         self._feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
+
+    @property
+    def data(self) -> Source:
+        return self._data
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._recipe
+
+    @property
+    def threads(self) -> int:
+        return self._threads
 
     @property
     def batch_size(self) -> int:
@@ -123,7 +145,7 @@ class Loader:
                 if feed.crew.is_inherited:
                     feed = self._new_feed(feed, epoch, start)
                 stop = min(start + self.batch_size, count)
-                batches = self._batches(feed.take(stop), start, stop)
+                batches = self._batches(feed.take(start, stop), start, stop) or self._stand_in(feed, start)
                 if stop == count:  # Now, because a loop that counts its steps never asks for more.
                     self._retire(self._guess)
                     self._guess, handed_on = feed, True
@@ -134,22 +156,34 @@ class Loader:
             if not handed_on:
                 self._retire(feed)
         if not delivered and self._order.world_size == 1:
-            raise DataError(f"Every sample was skipped. The first: {self.skipped[0]}.")
+            raise self._nothing_left()
+
+    def _nothing_left(self) -> DataError:
+        return DataError(f"Every sample was skipped. The first: {self.skipped[0]}.")
+
+    def _stand_in(self, feed: "Feed", position: int) -> list[Batch]:
+        """For a batch that was skipped whole. A rank that took one step fewer would leave the others waiting."""
+        if not self._order.even or self._order.world_size == 1:
+            return []
+        if not (block := feed.stand_in(position)):
+            raise self._nothing_left()
+        batches = self._batches(block, position, position + 1)
+        batches[0].valid[:] = False
+        return batches
 
     def _new_feed(self, old: "Feed | None", epoch: int, start: int) -> "Feed":
-        from pixfeed.loader.feed import Feed, Line
+        from pixfeed.loader.feed import Feed, Line, Settings
 
         self._retire(old)
-        self._line = self._line or Line(
-            self.data, self.recipe, self._shape, self._order, self.threads, self._seek_memory
-        )
+        settings = Settings(self.data, self.recipe, self._shape, self._order, self.threads, self._readers)
+        self._line = self._line or Line(settings, self._seek_memory)
         self._feeds.add(feed := Feed(self._line, epoch, start))
         return feed
 
     def _retire(self, feed: "Feed | None") -> None:
         if feed and feed in self._feeds:
             self._feeds.discard(feed)
-            feed.crew.stop()
+            feed.stop()
             self._tally += feed.crew.tally
 
     def _batches(self, block: "Block", start: int, stop: int) -> list[Batch]:
@@ -167,9 +201,8 @@ class Loader:
         if self._shape:
             images = block.images[rows]
         else:
-            images = self._stacked(
-                [block.images.pop(row) for row in np.arange(len(block.indices))[rows].tolist()], indices
-            )
+            numbers = np.arange(len(block.indices))[rows].tolist()
+            images = self._stacked([block.images.pop(row) for row in numbers], indices)
         return [Batch(images, self.data.labels[indices], indices, valid)]
 
     def _fail(self, index: int, reason: str, is_unreadable: bool) -> None:
@@ -206,7 +239,7 @@ class Loader:
         return {name: value for name, value in vars(self).items() if name not in ("_line", "_guess", "_feeds")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _skipped=dict(state["_skipped"]), _tally=state["_tally"].copy())
         self._forget_threads()
 
     def __repr__(self) -> str:

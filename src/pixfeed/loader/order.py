@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.loader.blocks import Blocks
 from pixfeed.recipe import draws
 
 
@@ -20,6 +21,7 @@ class Order:
     rank: int
     world_size: int
     even: bool
+    blocks: Blocks | None = None  # where shuffling has to respect them
 
     def __len__(self) -> int:
         """How many samples this rank gets."""
@@ -33,16 +35,18 @@ class Order:
         """Where this rank's samples from `start` to `stop` stand in the order over all ranks."""
         return np.arange(start, stop, dtype=np.int64) * self.world_size + self.rank
 
-    def indices(self, epoch: int) -> NDArray[np.int64]:
-        """This rank's samples. Repeats come from the start of the order."""
-        order = np.arange(self.samples, dtype=np.int64)
+    def share(self, epoch: int) -> tuple[NDArray[np.int64], int]:
+        """This rank's samples, and with blocks the greatest distance from one of them to the next of its block."""
+        order, stream = np.arange(self.samples, dtype=np.int64), draws.stream(self.seed, epoch, draws.SHUFFLE)
         if self.shuffle:
             # Sorting keys that end in their index is several times as fast as argsort, and has no ties to break.
             index_mask = (1 << self.samples.bit_length()) - 1
-            keys = draws.keys_of(draws.stream(self.seed, epoch, draws.SHUFFLE), order).view(np.int64)
-            order |= keys & ~index_mask
+            order |= draws.keys_of(stream, order).view(np.int64) & ~index_mask
             order.sort()
             order &= index_mask
+        if self.blocks and self.samples >= self.world_size:
+            own, reach = self.blocks.share(order, stream, self.rank, self.world_size)
+            return np.append(own, own[-1])[: len(self)], reach  # A repeat comes from a block that is at hand.
         if self.world_size == 1:
-            return order[: len(self)]
-        return order.take(self.positions(0, len(self)), mode="wrap")
+            return order[: len(self)], 0
+        return order.take(self.positions(0, len(self)), mode="wrap"), 0  # Repeats come from the start of the order.

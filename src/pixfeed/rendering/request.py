@@ -3,19 +3,28 @@
 import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoding.options import ON_SIZE
 from pixfeed.errors import DataError
-from pixfeed.kernels import reading, records
+from pixfeed.kernels import records
 from pixfeed.recipe.draws import Keys
 from pixfeed.recipe.plan import Plan, Unfit
 from pixfeed.recipe.recipe import Recipe
-from pixfeed.rendering.files import check_length, read_range
-from pixfeed.rendering.memory import address_of
+from pixfeed.rendering.files import (
+    check_length,
+    file_records,
+    kernels_can_read,
+    read_in_python,
+    read_range,
+    tally_reads,
+)
+from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
 from pixfeed.rendering.passes import rasters, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sinks import Rows, Sink
@@ -24,7 +33,7 @@ from pixfeed.sources.storage import FileChanged
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
 
 GROUP_PIXELS = 8_000_000  # Images are rendered together up to this many pixels, to bound what is held between passes.
-READ_TOGETHER = 8  # files, where Python has to read them
+CALL_PIXELS = 200_000_000  # of stored images, in one call that nothing can interrupt
 Decoded = tuple[int, NDArray[np.uint8], int]  # row, pixels and EXIF orientation
 
 
@@ -59,12 +68,14 @@ class Request:
             self._render_pixels(stored, rows)
         elif isinstance(stored, Encoded):
             self._render_encoded(stored, rows)
-        elif reading.HAS_STATX or (reading.HAS_LIBC and not np.any(stored.stamps)):
+        elif kernels_can_read(stored):
             self._render_files(stored, rows)
         else:
-            for start in range(0, len(rows), READ_TOGETHER):
-                group = range(len(rows))[start : start + READ_TOGETHER]
-                self._render_encoded(Encoded([read_range(stored, i) for i in group]), rows[start : group.stop])
+            for group in read_in_python(stored, self.workspace):
+                self._render_encoded(Encoded(group), rows[: len(group)])
+                rows = rows[len(group) :]
+                if self.is_cancelled():
+                    break
         self.workspace.trim()
 
     def _lap(self, stage: str) -> None:
@@ -72,14 +83,9 @@ class Request:
         self.workspace.tally[stage] += self._clock - before
 
     def _render_files(self, ranges: FileRanges, rows: Rows) -> None:
-        images = np.zeros(len(rows), records.IMAGE)
-        images["path"], images["offset"], images["length"] = (
-            address_of(ranges.paths) + ranges.path_starts,
-            ranges.offsets,
-            ranges.lengths,
-        )
-        images["stamp"] = ranges.stamps
+        images = file_records(ranges)
         self._render_read(images, rows, lambda i: read_range(ranges, i))
+        tally_reads(images, self.workspace)
 
     def _render_encoded(self, encoded: Encoded, rows: Rows) -> None:
         images = np.zeros(len(rows), records.IMAGE)
@@ -107,27 +113,37 @@ class Request:
             start = stop
 
     def _decode(self, images: Records, rows: Rows, chosen: Rows, fetch: Callable[[int], Any]) -> Iterator[Decoded]:
+        for i in chosen.tolist():
+            with Turn(self.is_cancelled) as turn:  # It lasts until the picture has been drawn.
+                yield from self._decode_one(images[i], int(rows[i]), partial(fetch, i), turn)
+
+    def _decode_one(self, image: np.void, row: int, fetch: Callable[[], Any], turn: Turn) -> list[Decoded]:
         from pixfeed.decoding.pillow import decode_with_pillow
 
-        for i in chosen.tolist():
-            image, row = images[i], int(rows[i])
-            try:
-                if image["state"] == records.UNREADABLE:
-                    data = fetch(i)
-                else:
-                    check_length(image["length"])
-                    data = ctypes.string_at(int(image["data"]), int(image["length"]))
-                if isinstance(data, Exception):
-                    raise data
-                picture = decode_with_pillow(data, self.recipe.decoding, alpha=self.recipe.channels == "RGBA")
-            except FileChanged:
-                raise
-            except (DataError, OSError) as error:
-                self.failures[row] = Failure(str(error) if isinstance(error, DataError) else f"cannot be read: {error}")
-                continue
-            self.workspace.tally["slow"] += 1
-            self.slow_rows.append(row)
-            yield row, picture.pixels, picture.orientation
+        listening = ON_SIZE.set(turn.admit)
+        try:
+            if image["state"] != records.UNREADABLE:
+                check_length(image["length"])
+                data = ctypes.string_at(int(image["data"]), int(image["length"]))
+            elif isinstance(data := fetch(), FileChanged):
+                raise data
+            elif isinstance(data, Exception):
+                self._fail(row, data)
+                return []
+            picture = decode_with_pillow(data, self.recipe.decoding, alpha=self.recipe.channels == "RGBA")
+        except (Cancelled, FileChanged):
+            raise
+        except (DataError, OSError) as error:
+            self._fail(row, error)
+            return []
+        finally:
+            ON_SIZE.reset(listening)
+        self.workspace.tally["slow"] += 1
+        self.slow_rows.append(row)
+        return [(row, picture.pixels, picture.orientation)]
+
+    def _fail(self, row: int, error: Exception) -> None:
+        self.failures[row] = Failure(str(error) if isinstance(error, DataError) else f"cannot be read: {error}")
 
     def draw_decoded(self, decoded: Iterable[Decoded]) -> None:
         group: list[Decoded] = []
@@ -191,14 +207,22 @@ class Request:
             self.failures.update({int(rows[i]): Failure(reason, False) for i, reason in unfit.reasons.items()})
             self._draw(images, rows, fit, count, floats)
             return
-        if len(images) > 1 and self._is_too_much(plan):
+        pixels = sizes[:, 0] * sizes[:, 1]
+        # The fast path holds a whole JPEG only if it has to turn it.
+        is_large = pixels.max() > HUGE_PIXELS
+        held = int((pixels * (images["state"] == records.JPEG) * (images["orientation"] > 4)).max()) if is_large else 0
+        if len(images) > 1 and (held > HUGE_PIXELS or pixels.sum() > CALL_PIXELS or self._is_too_much(plan)):
             for half in (slice(len(images) // 2), slice(len(images) // 2, None)):
                 self._draw(images[half], rows[half], None, count, floats)
             return
         out = self.sink.reserve(rows, plan.size, plan.channel_count)
         self._lap("planning")
-        run_passes(plan, self.recipe, images, floats, out, self.sink.stream, self.workspace)
-        self.sink.filled(rows[images["state"] != records.DECLINED])
+        with Turn(self.is_cancelled) as turn:
+            turn.admit(held)
+            run_passes(plan, self.recipe, images, floats, out, self.sink.stream, self.workspace)
+            if held:
+                self.workspace.trim_scratch()
+            self.sink.filled(rows[images["state"] != records.DECLINED])
         self._lap("rendering")
 
     def _is_too_much(self, plan: Plan) -> bool:

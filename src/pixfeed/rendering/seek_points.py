@@ -1,6 +1,7 @@
 """Memory for the seek points of a data set. The kernels fill and use it."""
 
 import mmap
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,11 +24,10 @@ class SeekMemory:
     def __init__(self, samples: int, budget: int) -> None:
         self._words = min(budget // samples, MAX_SLOT_BYTES) // WORD
         # Not NumPy's memory, whose huge pages would make all of it resident. Private, or forks would share it.
-        self._memory = np.frombuffer(
-            mmap.mmap(-1, max(samples * self._words * WORD, 1), access=mmap.ACCESS_COPY), np.uint8
-        )
-        if hasattr(mmap, "MADV_NOHUGEPAGE"):
-            self._memory.base.obj.madvise(mmap.MADV_NOHUGEPAGE)  # type: ignore[union-attr]
+        memory = mmap.mmap(-1, max(samples * self._words * WORD, 1), access=mmap.ACCESS_COPY)
+        with suppress(AttributeError, OSError):  # Systems without huge pages lack or refuse the advice.
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+        self._memory = np.frombuffer(memory, np.uint8)
         self._address = self._memory.ctypes.data
 
     def slots(self, indices: NDArray[np.int64]) -> SeekSlots:

@@ -57,6 +57,9 @@ class Workspace:
     def trim(self) -> None:
         if self.arena.size > KEPT_BYTES:
             self.arena = self._allocate(ARENA_BYTES)
+        self.trim_scratch()
+
+    def trim_scratch(self) -> None:
         if self._scratch.size > KEPT_BYTES:
             self._scratch = self._allocate(SCRATCH_BYTES)
 

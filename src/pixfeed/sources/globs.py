@@ -1,12 +1,35 @@
 """Patterns such as `photos/**/*.jpg`."""
 
 import glob
+import math
 import os
+import re
+from itertools import product
 from pathlib import Path
 
 from pixfeed.sources.folders import walk
 from pixfeed.sources.names import is_clutter
 from pixfeed.sources.reader import Target
+
+MAX_NAMES = 1_000_000
+_BRACES = re.compile(r"\{([0-9]{1,18}\.\.[0-9]{1,18}|[^{},]*(?:,[^{},]*)+)\}")
+
+
+def expand_braces(pattern: str) -> list[str]:
+    """The names that `train-{000..127}.tar` or `{a,b}.rec` stands for, as in a shell. None without such braces."""
+    pieces, choices = _BRACES.split(pattern), []
+    for place, piece in enumerate(pieces):
+        if place % 2 == 0 or "," in piece:
+            choices.append(piece.split(",") if place % 2 else [piece])
+            continue
+        ends = piece.split("..")
+        width = max(map(len, ends)) if any(end[0] == "0" and len(end) > 1 for end in ends) else 0
+        first, last = map(int, ends)
+        step = 1 if first <= last else -1
+        choices.append([f"{n:0{width}}" for n in range(first, last + step, step)[: MAX_NAMES + 1]])
+    if math.prod(map(len, choices)) > MAX_NAMES:
+        raise ValueError(f"{pattern} stands for more than {MAX_NAMES:,} names. Check the numbers in its braces.")
+    return ["".join(parts) for parts in product(*choices)] if len(pieces) > 1 else []
 
 
 def is_pattern(target: Target) -> bool:

@@ -1,5 +1,6 @@
 """`open`, and its table of the kinds of data set."""
 
+import glob
 import os
 from collections.abc import Iterable, Mapping, Set
 from itertools import islice
@@ -10,6 +11,7 @@ import numpy as np
 from pixfeed.errors import DataError
 from pixfeed.sources import arrays, files, folders, globs, lists
 from pixfeed.sources.base import Ignored, Source
+from pixfeed.sources.containers import local as containers
 from pixfeed.sources.joined import Joined
 from pixfeed.sources.labels import checked_classes
 from pixfeed.sources.names import has_image_extension
@@ -22,6 +24,7 @@ _LABELLING = ("classes", "labels")
 # and a kind of text file above the list file.
 READERS = (
     Reader("an array", arrays.is_array, arrays.read_array, _LABELLING),
+    *containers.READERS,
     Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING)),
     Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
     Reader("an image", files.is_image, files.read_image, _LABELLING),
@@ -58,16 +61,22 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     if isinstance(value, Source):
         return _join([value], options) if options else value
     target = _target(value)
-    if isinstance(target.value, list) and _holds_data_sets(target.value):
+    if isinstance(target.value, list) and not containers.is_shard_list(target) and _holds_data_sets(target.value):
         return _join(target.value, options)
     if reader := _reader(target):
         if unknown := [name for name in options if name not in reader.options]:
             known = ", ".join(f"{name}=" for name in reader.options) or "no options"
             raise TypeError(f"{unknown[0]}= does not apply to {target.local or 'this'}: {reader.what} takes {known}")
         return reader.read(target, **options)
+    if target.local is None and isinstance(target.value, str) and (names := globs.expand_braces(target.value)):
+        if missing := [name for name in names if not os.path.exists(absolute(name)) and not glob.has_magic(name)]:
+            raise FileNotFoundError(f"There is no file or folder {absolute(missing[0])}, which {value} stands for")
+        source = _open(names, options)
+        source.origin = str(absolute(target.value))
+        return source
     if globs.is_pattern(target):
         return _open_matches(target.value, options)
-    *kinds, last = (reader.what for reader in READERS)
+    *kinds, last = (reader.what for reader in READERS if reader.is_listed)
     looked_for = f"{', '.join(kinds)} or {last}"
     if target.local:
         raise DataError(f"{target.local} is {'no data set' if target.head else 'empty'}. Looked for {looked_for}.")

@@ -40,6 +40,7 @@ PASS = record(
     "filter antialias pad_mode "
     "channels to_gray reverse_channels "  # of the output
     "dtype interleaved "
+    "unchanged "  # whether values stay 8-bit levels, with no gain or bias
     "stream "  # whether the output is too large to be worth caching
     "terms "  # float32 (channels, 3): fill, gain and bias
     "bias_image"  # float32 in the output's shape and layout, added last; or 0

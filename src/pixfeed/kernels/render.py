@@ -16,8 +16,8 @@ from pixfeed.kernels.resampling.filters import (
     take_columns,
     turn_strip,
 )
-from pixfeed.kernels.resampling.output import room_for_row, write_row
-from pixfeed.kernels.simd import address_of, fence, floats_at, int32s_at, pointer, pointer_like, traced
+from pixfeed.kernels.resampling.output import COPY_STEP, copy_row, room_for_row, write_row
+from pixfeed.kernels.simd import address_of, bytes_at, fence, floats_at, int32s_at, pointer, pointer_like, traced
 
 BAND_BYTES = 1 << 19  # Large enough that Huffman tables seldom leave the first cache, small enough for the second.
 # By EXIF orientation, as bits: the upright rows or columns run against the stored ones.
@@ -97,6 +97,8 @@ def _render_images(
         sound, decoding, filtered, band_top, band_bottom = True, False, 0, buffers.top, buffers.top
         if decoder is not None and image.state == JPEG and down.count:
             sound, decoding = jpeg.start(decoder[0], image), True
+        copies = settings.unchanged != 0 and settings.channels | 2 == 3 and not turned
+        copies = copies and down.step != 0 and across.step == 1 and across.count == axes[1].size >= COPY_STEP
         for n in range(axes[0].size):
             y = axes[0].size - 1 - n if down.descending else n
             i, row, planes = y - down.begin, floats_at(buffers.row), 0
@@ -121,7 +123,7 @@ def _render_images(
                             )
                         if settings.to_gray and buffers.decoded >= 3:
                             to_gray(band, plane, (band_bottom - band_top) * stride)
-                    for c in range(planes):
+                    for c in range(0 if copies else planes):
                         source = band + (c * plane + buffers.left - buffers.origin)
                         target = ring + ((filtered & buffers.ring_mask) * row_size + c * across.pitch)
                         if turned:
@@ -148,6 +150,14 @@ def _render_images(
                 if not sound:
                     image.state = DECLINED
                     break
+                if decoder is not None and copies:
+                    source = band + ((buffers.top + first - band_top) * stride + buffers.left - buffers.origin)
+                    step = plane if planes > 1 else 0
+                    source, step = (source + 2 * step, -step) if settings.reverse_channels else (source, step)
+                    triples = settings.interleaved != 0 and settings.channels == 3
+                    out = bytes_at(image.out + y * width * (3 if triples else 1))
+                    copy_row(source, step, settings.channels, triples, width, out, axes[0].size * width)
+                    continue
                 if down.taps == 1:
                     row = ring + (first & buffers.ring_mask) * row_size
                 else:

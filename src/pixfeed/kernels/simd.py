@@ -9,7 +9,7 @@ AVX-512, AVX2 or NEON itself, and no address of this process gets into the cache
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, get_args
 
 import numpy as np
@@ -123,7 +123,8 @@ class Value:
     def first_true(self) -> "Value":
         """The first true lane, or the number of lanes."""
         mask = _code.bitcast(self.raw, ir.IntType(self.lanes))
-        return Value(_code.zext(_code.cttz(mask, cgutils.false_bit), _I64), np.int64)
+        count = _code.cttz(mask, cgutils.false_bit)
+        return Value((_code.zext if self.lanes < 64 else _code.trunc)(count, _I64), np.int64)
 
     def byte_swapped(self) -> "Value":
         return Value(_code.bswap(self.raw), self.dtype)
@@ -193,6 +194,12 @@ class Pointer:
     def load(self, index: Any, lanes: int) -> Value:
         return Value(_code.load(self._at(index, lanes), typ=_llvm_type(self.dtype, lanes), align=1), self.dtype)
 
+    def gather(self, indices: Value) -> Value:
+        result = constant(0, self.dtype, indices.lanes).raw
+        for lane in range(indices.lanes):
+            result = _code.insert_element(result, self.load(indices.lane(lane), 0).raw, _I32(lane))
+        return Value(result, self.dtype)
+
     def store(self, index: Any, value: Value) -> None:
         _code.store(value.to(self.dtype).raw, self._at(index, value.lanes), align=1)
 
@@ -242,9 +249,27 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
-    with _code.if_then(condition.raw):
+def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
+    with _code.if_then(condition.raw, likely):
         yield
+
+
+@contextmanager
+def until_left() -> Iterator[Callable[[Value], AbstractContextManager[None]]]:
+    """An endless loop. It gives `leave_if(condition)`, whose body runs on the way out."""
+    start, end = _code.append_basic_block(), _code.append_basic_block()
+
+    @contextmanager
+    def leave_if(condition: Value) -> Iterator[None]:
+        with when(condition, likely=False):
+            yield
+            _code.branch(end)
+
+    _code.branch(start)
+    _code.position_at_end(start)
+    yield leave_if
+    _code.branch(start)
+    _code.position_at_end(end)
 
 
 class _PointerType(types.Type):  # type: ignore[misc]

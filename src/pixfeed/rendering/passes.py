@@ -55,6 +55,7 @@ def run_passes(
             "reverse_channels": recipe.channels == "BGR" and source is None,
             "dtype": records.DTYPES.index(dtype),
             "interleaved": interleaved,
+            "unchanged": dtype == "uint8" and not makes_floats,
             "stream": stream and is_last,
             "terms": address_of(terms),
             "bias_image": 0 if bias_image is None else address_of(bias_image),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixfeed.kernels.jpeg.pairs import LANES, dot, factors, pack
-from pixfeed.kernels.simd import Pointer, Value, loop, traced
+from pixfeed.kernels.simd import Pointer, Value, Variable, loop, traced, when
 
 # Each of libjpeg's factors, less the multiple of 2¹⁶ that makes it fit 16 bits.
 TO_RED, TO_GREEN, TO_BLUE = 91881 - 65536, (-22554, 65536 - 46802), 116130 - 2 * 65536
@@ -30,10 +30,17 @@ def gray_row(luma: Pointer, width: Value, out: Pointer) -> None:
 
 
 @traced
-def colour_row(luma: Pointer, cb: Pointer, cr: Pointer, width: Value, out: Pointer, plane: Value) -> None:
+def colour_row(
+    luma: Pointer, near: Pointer, far: Pointer, to_cr: Value, bias: Value, width: Value, out: Pointer, plane: Value
+) -> None:
+    """For chroma of full width. A `bias` of 1 or 2 makes the upper or lower row of chroma that is halved vertically."""
     to_green = factors(*TO_GREEN)
     for x in loop(0, width, LANES):
-        _store_rgb(luma.load(x, LANES), cb.load(x, LANES), cr.load(x, LANES), to_green, out + x, plane)
+        chroma = [Variable(near.load(start, LANES)) for start in (x, x + to_cr)]
+        with when(bias > 0, likely=False):
+            for samples, start in zip(chroma, (x, x + to_cr), strict=True):
+                samples.value = (samples.value * 3 + far.load(start, LANES) + bias) >> 2
+        _store_rgb(luma.load(x, LANES), chroma[0].value, chroma[1].value, to_green, out + x, plane)
 
 
 @traced

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from pixfeed.kernels.compiling import kernel
-from pixfeed.kernels.jpeg import huffman, seek
+from pixfeed.kernels.jpeg import codes, huffman, seek
+from pixfeed.kernels.jpeg.codes import AC_CODE_BYTES, DC_CODE_BYTES
 from pixfeed.kernels.jpeg.colour import colour_row, gray_row, upsampled_row
-from pixfeed.kernels.jpeg.huffman import AC_CODE_BYTES, BLOCK_FIELDS, DC_CODE_BYTES, read_blocks, skip_blocks
-from pixfeed.kernels.jpeg.idct import GROUP, GROUP_VALUES, SLOTS, inverse_dct
+from pixfeed.kernels.jpeg.huffman import BLOCK_FIELDS, read_blocks, skip_blocks
+from pixfeed.kernels.jpeg.idct import GROUP, GROUP_VALUES, MAX_GROUPS, SLOTS, inverse_dct
 from pixfeed.kernels.jpeg.scan import STEP, unstuff
 from pixfeed.kernels.records import record
-from pixfeed.kernels.simd import Pointer, address_of, bytes_at, int16s_at, int64s_at
+from pixfeed.kernels.simd import Pointer, address_of, bytes_at, int16s_at, int32s_at, int64s_at
 
-MAX_BLOCKS = 6  # in an MCU
-SCAN_SLACK = STEP + GROUP * MAX_BLOCKS * huffman.MAX_BLOCK_BYTES
+SCAN_SLACK = STEP + GROUP * MAX_GROUPS * huffman.MAX_BLOCK_BYTES
 MARGIN = 32  # samples on each side of a row, for upsampling to read
 NEVER = 1 << 62
 
@@ -29,11 +29,11 @@ DECODER = record(
     "mcu position interval_end next_restart "  # where the Huffman decoder stands; positions are in bits
     "spacing "  # of the seek points, or 0 without them
     "scan starts luma chroma luma_stride chroma_stride",  # a ring of samples; Cr's rows follow Cb's
-    coefficients=(np.int16, MAX_BLOCKS * GROUP_VALUES),
+    coefficients=(np.int16, 2 * MAX_GROUPS * GROUP_VALUES),
     quantisers=(np.int16, 3 * GROUP_VALUES),
     codes=(np.uint8, 3 * (DC_CODE_BYTES + AC_CODE_BYTES)),
-    singles=(np.int64, 1 << huffman.AC_BITS),
-    blocks=(np.int64, GROUP * MAX_BLOCKS * BLOCK_FIELDS),
+    singles=(np.int32, codes.SINGLES),
+    blocks=(np.int64, (GROUP * MAX_GROUPS + 1) * BLOCK_FIELDS),
     predictors=(np.int64, 3),
 )
 
@@ -83,10 +83,10 @@ def start(decoder: Any, image: Any) -> bool:
                 bytes_at(decoder.codes)
                 + owner * (DC_CODE_BYTES + AC_CODE_BYTES)
                 + field * DC_CODE_BYTES
-                + huffman.CODE_HEAD
+                + codes.CODE_HEAD
             )
-            if owner == c and not huffman.build_code(
-                data + at, image.length - at, code, field == huffman.DC_CODE, int64s_at(decoder.singles)
+            if owner == c and not codes.build_code(
+                data + at, image.length - at, code, field == huffman.DC_CODE, int32s_at(decoder.singles)
             ):
                 return False
             for mcu in range(GROUP):
@@ -97,7 +97,7 @@ def start(decoder: Any, image: Any) -> bool:
                     block[field], block[huffman.COMPONENT] = address_of(code), c
                     block[huffman.PLACE] = GROUP_VALUES * (lane // GROUP) + 8 * (lane % GROUP)
     coefficients = int16s_at(decoder.coefficients)
-    for i in range(MAX_BLOCKS * GROUP_VALUES):
+    for i in range(MAX_GROUPS * GROUP_VALUES):
         coefficients[i] = 0
     starts = int64s_at(decoder.starts)
     if not unstuff(data + image.scan, image.length - image.scan, bytes_at(decoder.scan), starts, decoder.intervals):
@@ -196,12 +196,12 @@ def decode_rows(decoder: Any, image: Any, top: int, bottom: int, out: Pointer, s
                     edged[-1], edged[end] = edged[0], edged[end - 1]
         row, target = luma + (y & luma_mask) * luma_stride, out + (y - top) * stride
         near = chroma + ((y >> tall) & chroma_mask) * chroma_stride
+        far_y = min(max((y >> tall) + tall * (2 * (y & 1) - 1), 0), (image.height - 1) >> tall)
+        far = chroma + (far_y & chroma_mask) * chroma_stride
         if image.channels == 1:
             gray_row(row, decoder.width, target)
         elif across == 1:
-            colour_row(row, near, near + to_cr, decoder.width, target, plane)
+            colour_row(row, near, far, to_cr, tall * (1 + (y & 1)), decoder.width, target, plane)
         else:
-            far = min(max((y >> tall) + tall * (2 * (y & 1) - 1), 0), (image.height - 1) >> tall)
-            far_row = chroma + (far & chroma_mask) * chroma_stride
-            upsampled_row(row, near, far_row, to_cr, tall != 0, decoder.width, target, plane)
+            upsampled_row(row, near, far, to_cr, tall != 0, decoder.width, target, plane)
     return True

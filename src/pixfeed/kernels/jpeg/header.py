@@ -114,4 +114,4 @@ def _read_components(image: Any, frame: Pointer, scan: Pointer, scan_size: int, 
     image.across, image.down = sampling >> 4, sampling & 15
     # Components named R, G and B hold RGB, and libjpeg upsamples chroma of one or two columns by another rule.
     named = frame[6] != frame[9] != frame[12] != frame[6] and frame[6] != ord("R")
-    return bool(named and (sampling == 0x11 or (0x21 <= sampling <= 0x22 and width > 4)))
+    return bool(named and (0x11 <= sampling <= 0x12 or (0x21 <= sampling <= 0x22 and width > 4)))

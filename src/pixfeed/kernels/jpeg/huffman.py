@@ -1,176 +1,125 @@
-"""Huffman decoding, in which one lookup yields up to two coefficients."""
+"""Reads the coefficients of blocks, or only passes over them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from pixfeed.kernels.compiling import kernel
+from pixfeed.kernels.jpeg import codes
+from pixfeed.kernels.jpeg.codes import AC_BITS, DC_BITS, OVERRUN
 from pixfeed.kernels.jpeg.idct import SLOTS
-from pixfeed.kernels.simd import Pointer, Value, bytes_at, int16s_at, int32s_at, int64s_at, pointer, traced
+from pixfeed.kernels.simd import Pointer, Value, Variable, bytes_at, pointer, traced, until_left, when
 
-DC_BITS, AC_BITS = 8, 11
-END_OF_BLOCK = 128  # as a step: it ends the loop, and leaves clear the bit that an overrun sets
-OVERRUN = 64
 DAMAGED = -1
 MAX_BLOCK_BYTES = 64 * 4
-
-# A code's memory: its entries, and before them what long codes need and the definition that it was built from.
-LIMITS, BASES, DEFINITION, CODE_HEAD = -64, -128, -448, 448
-DC_CODE_BYTES, AC_CODE_BYTES = CODE_HEAD + (8 << DC_BITS), CODE_HEAD + (8 << AC_BITS)
-
-# The bytes of an entry. USED is 0 where the first code is too long for the table. FIRST_* describe the first
-# of a pair. The last coefficient is the used bits plus the int16 at DELTA, so only its sign bit need be in the index.
-USED, STEP, FIRST_USED, FIRST_STEP, FIRST_VALUE, DELTA = 0, 1, 2, 3, 4, 6
+STEPS_PER_REFILL = (56 - AC_BITS) // codes.MAX_USED  # A refill must last until the lookup after them.
 
 # What the reader is told about each block of a group of MCUs.
 DC_CODE, AC_CODE, COMPONENT, PLACE, BLOCK_FIELDS = range(5)
 
 
-@traced
-def _top(bits: Value, count: Value) -> Value:
-    return bits.view(np.uint64) >> ((0 - count) & 63)
+class Reader(NamedTuple):
+    bits: Value  # the next ones, from the top
+    left: Value  # how many of them are known to be loaded
+    at: Value  # the byte that follows those
+
+    def top(self, count: int | Value) -> Value:
+        return (self.bits.view(np.uint64) >> ((0 - count) & 63)).view(np.int64)
+
+    def without(self, count: Value) -> "Reader":
+        return Reader(self.bits << count, self.left - count, self.at)
+
+    def refilled(self, scan: Pointer) -> "Reader":
+        """With at least 56 bits."""
+        more = (scan + self.at).view(np.uint64).load(0, 0).byte_swapped() >> self.left
+        return Reader(self.bits | more, self.left | 56, self.at + ((self.left ^ 63) >> 3))
 
 
-@traced
-def _refill(data: Pointer, bits: Value, left: Value, at: Value) -> tuple[Value, Value, Value]:
-    more = (data + at).view(np.uint64).load(0, 0).byte_swapped() >> left
-    return bits | more, left | 56, at + ((left ^ 63) >> 3)
+def _assign(variables: list[Variable], *values: Value) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.value = value
 
 
-def _meaning(symbol: Value, raw: Value) -> tuple[Value, Value]:
-    """How far an AC symbol advances, and the coefficient whose magnitude bits end `raw`."""
-    mask = (symbol.like(1) << (symbol & 15)) - 1
-    step = (mask.equals(0) & (symbol < 0xF0)).where(symbol.like(END_OF_BLOCK), (symbol >> 4) + 1)
-    return step, (raw & mask) - ((raw & mask) * 2 <= mask).where(mask, 0)
-
-
-@traced
-def _long_code(code: Pointer, bits: Value) -> tuple[Value, Value, Value]:
-    """The bits used, the step and the value of any code. One that does not exist overruns the block."""
-    window = bits.view(np.uint64)
-    shorter = ((code + LIMITS).view(np.int32).load(0, 16) > window >> 48).first_true()
-    index = (code + BASES).view(np.int32)[shorter & 15] + (window >> (63 - shorter))
-    symbol = (code + DEFINITION + 16)[index & 255]
-    used = (shorter & 15) + 1 + (symbol & 15)
-    step, value = _meaning(symbol, (window >> (64 - used)).view(np.int64))
-    return used, (shorter < 16).where(step, OVERRUN), value
-
-
-@traced
-def _single(index: Value, index_bits: Value, length: Value, symbol: Value) -> Value:
-    """The entry for one coefficient. Until `_pair` runs, FIRST_VALUE holds the index bits that it needs."""
-    used = length + (symbol & 15)
-    step, value = _meaning(symbol, (index << used) >> index_bits)
-    needs = length + (symbol & 15).at_most(1)
-    return used | step << 8 * STEP | needs << 8 * FIRST_VALUE | value << 8 * DELTA
-
-
-@traced
-def _pair(singles: Pointer, index: Value, index_bits: Value, alone: Value) -> Value:
-    one: Value = singles[index]
-    used, step = one & 255, (one >> 8 * STEP) & 255
-    two: Value = singles[(index << used) & ((index.like(1) << index_bits) - 1)]
-    paired = (
-        (alone ^ True)
-        & (two & 255 > 0)
-        & (step < END_OF_BLOCK)
-        & (used + ((two >> 8 * FIRST_VALUE) & 255) <= index_bits)
+def _look_up(scan: Pointer, code: Pointer, index_bits: int, reader: Reader, refill: bool) -> tuple[Reader, list[Value]]:
+    """The reader, and the next entry's bits used, step, last value, and first step and value."""
+    # Looking up before the refill keeps the refill off the chain of dependencies.
+    index = reader.top(index_bits)
+    reader = reader.refilled(scan) if refill else reader
+    used, step, first_step = (
+        (code + (field << index_bits))[index] for field in (codes.USED, codes.STEP, codes.FIRST_STEP)
     )
-    total = (one & 0xFFFF) + paired.where(two & 0xFFFF, 0)
-    first_step = (step < END_OF_BLOCK).where(step, 1)
-    first = used << 8 * FIRST_USED | first_step << 8 * FIRST_STEP | ((one >> 8 * DELTA) & 0xFFFF) << 8 * FIRST_VALUE
-    delta = (paired.where(two, one) >> 8 * DELTA) - ((index << (total & 255)) >> index_bits)
-    return total | first | delta << 8 * DELTA
+    first_value = (code + (codes.FIRST_VALUE << index_bits)).view(np.int8)[index]
+    value = reader.top(used) + (code + (codes.DELTA << index_bits)).view(np.int16)[index]
+    results = [Variable(result) for result in (*reader, used, step, value, first_step, first_value)]
+    with when(used.equals(0), likely=False):
+        reader = reader.refilled(scan)
+        used, step, value = codes.long_code(code, reader.bits)
+        # Its bits go now, so that the next step finds as many as after a short code.
+        _assign(results, *reader.without(used).refilled(scan), used.like(0), step, value, used.like(1), used.like(0))
+    return Reader(*(result.value for result in results[:3])), [result.value for result in results[3:]]
 
 
-@kernel
-def build_code(definition: Pointer, room: int, code: Pointer, is_dc: bool, singles: Pointer) -> bool:
-    """Build `code` from a DHT table of at most `room` bytes, unless it was built from the same. False if it is invalid.
-
-    `singles` is room for the entries of an AC code.
-    """
-    known, size, differs = code + DEFINITION, 16, 0
-    for i in range(16):
-        size += definition[i]
-    if size > min(room, 16 + 256):
-        return False
-    for i in range(size):
-        differs |= known[i] ^ definition[i]
-        known[i] = definition[i]
-    if not differs and size > 16:
-        return True
-    index_bits = DC_BITS if is_dc else AC_BITS
-    limits, bases, entries = int32s_at(code + LIMITS), int32s_at(code + BASES), int64s_at(code)
-    value = count = filled = 0
-    for length in range(1, 17):
-        bases[length - 1] = count - value
-        for _ in range(known[length - 1]):
-            symbol = known[16 + (count & 255)]
-            value, count = value + 1, count + 1
-            if value >= 1 << length or (is_dc and symbol > 15):
-                known[0] = 255  # No valid definition starts so.
-                return False
-            if length <= index_bits:
-                fits = length < index_bits or symbol & 15 == 0
-                for i in range(filled, value << (index_bits - length)):
-                    singles[i] = _single(i, index_bits, length, symbol) if fits else 0
-                filled = value << (index_bits - length)
-        limits[length - 1] = value << (16 - length)
-        value <<= 1
-    for i in range(filled, 1 << index_bits):
-        singles[i] = 0
-    for i in range(1 << index_bits):
-        entry = _pair(singles, i, index_bits, is_dc)
-        entries[i] = entry if singles[i] else 0
-    return True
+@traced
+def _reader_at(scan: Pointer, position: Value) -> tuple[Value, Value, Value]:
+    return Reader(position.like(0), position.like(0), position >> 3).refilled(scan).without(position & 7)
 
 
-def _reader(keep: bool) -> Callable[[Pointer, int, Pointer, int, Pointer, Pointer], int]:
+@traced
+def _read_dc(
+    scan: Pointer, code: Pointer, bits: Value, left: Value, at: Value
+) -> tuple[Value, Value, Value, Value, Value]:
+    """The reader, the step, which shows a bad code, and the difference."""
+    reader, (used, step, value, *_) = _look_up(scan, code, DC_BITS, Reader(bits, left, at), refill=True)
+    return (*reader.without(used), step, value.to(np.int16))
+
+
+def _block_reader(keep: bool) -> Callable[[Pointer, int, Pointer, int, Pointer, Pointer], int]:
+    @traced
+    def read_ac(
+        scan: Pointer, code: Pointer, bits: Value, left: Value, at: Value, slots: Pointer, out: Pointer
+    ) -> tuple[Value, Value, Value, Value]:
+        """The reader, and the last position in the block."""
+        state = [Variable(value) for value in (bits, left, at, bits.like(0))]
+        with until_left() as leave_if:
+            reader, k = Reader(*(variable.value for variable in state[:3])), state[3].value
+            for turn in range(STEPS_PER_REFILL):
+                before, (used, step, value, first_step, first_value) = _look_up(scan, code, AC_BITS, reader, not turn)
+                first, k, reader = k + first_step, k + step, before.without(used)
+                if keep:
+                    out[slots[first]] = first_value
+                    out[slots[k]] = value
+                with leave_if(k >= 63):
+                    _assign(state, *reader, k)
+                    # If the first of a pair filled the block, the second was the next block's.
+                    with when(first.equals(63) & (used > 0), likely=False):
+                        _assign(
+                            state, *before.without((code + (codes.FIRST_USED << AC_BITS))[before.top(AC_BITS)]), first
+                        )
+            _assign(state, *reader, k)
+        return state[0].value, state[1].value, state[2].value, state[3].value
+
     @kernel
     def read(scan: Pointer, position: int, blocks: Pointer, count: int, predictors: Pointer, out: Pointer) -> int:
         """Read `count` blocks from bit `position` on, and return the next position or DAMAGED.
 
         Whatever the bits are, it reads at most MAX_BLOCK_BYTES for each block, and 16 more.
         """
-        bits, left, at = _refill(scan, 0, 0, position >> 3)
-        bits, left, slots, faults = bits << (position & 7), left - (position & 7), pointer(SLOTS), 0
+        (bits, left, at), faults, code = _reader_at(scan, position), 0, bytes_at(blocks[DC_CODE])
         for b in range(count):
             block = blocks + BLOCK_FIELDS * b
-            code, coefficients = bytes_at(block[DC_CODE]), out + block[PLACE]
-            entry = code + 8 * _top(bits, DC_BITS)
-            bits, left, at = _refill(scan, bits, left, at)
-            used = entry[USED]
-            value = ((_top(bits, used) + int16s_at(entry + DELTA)[0]) << 48) >> 48
-            if not used:
-                used, step, value = _long_code(code, bits)
-                faults |= step
-            predictors[block[COMPONENT]] += value
-            bits, left, code, k = bits << used, left - used, bytes_at(block[AC_CODE]), 0
-            first, before = 0, bits
-            while k < 63:
-                # Looking up before the refill keeps the refill off the loop's chain of dependencies.
-                entry = code + 8 * _top(bits, AC_BITS)
-                before, left, at = _refill(scan, bits, left, at)
-                used = entry[USED]
-                if used:
-                    first, k = k + entry[FIRST_STEP], k + entry[STEP]
-                    if keep:
-                        coefficients[slots[first]] = int16s_at(entry + FIRST_VALUE)[0]
-                        coefficients[slots[k]] = _top(before, used) + int16s_at(entry + DELTA)[0]
-                else:
-                    used, step, value = _long_code(code, before)
-                    k += step
-                    if keep:
-                        coefficients[slots[k]] = value
-                bits, left = before << used, left - used
-            if first == 63:  # The block was full, so a second symbol was the next block's.
-                bits, left, k = before << entry[FIRST_USED], left + used - entry[FIRST_USED], 63
-            faults |= k
+            bits, left, at, step, difference = _read_dc(scan, code, bits, left, at)
+            predictor, coefficients = predictors[block[COMPONENT]] + difference, out + block[PLACE]
+            predictors[block[COMPONENT]] = predictor
             if keep:
-                coefficients[0] = predictors[block[COMPONENT]]
+                coefficients[0] = predictor
+            # The end of a block is nearly always mispredicted, so what comes next is fetched before it.
+            code, faults = bytes_at(block[BLOCK_FIELDS + DC_CODE]), faults | step
+            bits, left, at, k = read_ac(scan, bytes_at(block[AC_CODE]), bits, left, at, pointer(SLOTS), coefficients)
+            faults |= k
         return DAMAGED if faults & OVERRUN else int(8 * at - left)
 
     return read
 
 
-read_blocks, skip_blocks = _reader(keep=True), _reader(keep=False)
+read_blocks, skip_blocks = _block_reader(keep=True), _block_reader(keep=False)

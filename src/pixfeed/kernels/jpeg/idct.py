@@ -11,6 +11,7 @@ from pixfeed.kernels.simd import Pointer, Value, traced
 
 GROUP = 4
 GROUP_VALUES = 64 * GROUP
+MAX_GROUPS = 6  # as many as an MCU has blocks
 PAIRS = ((0, 4), (2, 6), (1, 3), (5, 7))
 # libjpeg's 13-bit butterflies, multiplied out: what each input adds to outputs 0–3. Outputs 7–4 negate the odd inputs.
 WEIGHTS = (
@@ -29,8 +30,8 @@ def _slot(row: int, column: int) -> int:
 
 
 _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (sum(p), p[0] if sum(p) % 2 else p[1]))
-# Where each coefficient of the first block goes. Positions past the end land on the DC slot, which is written last.
-SLOTS = np.array([_slot(*place) for place in _ZIGZAG] + [0] * 192, np.uint8)
+# Where each coefficient of the first block goes. Positions past the end land beyond all the groups.
+SLOTS = np.array([_slot(*place) for place in _ZIGZAG] + [MAX_GROUPS * GROUP_VALUES] * 192, np.int16)
 
 
 def _transform(pairs: list[Value], weights: dict[tuple[int, int], Value], rounding: int) -> list[Value]:

@@ -4,7 +4,7 @@ from pixfeed.kernels.compiling import kernel
 from pixfeed.kernels.simd import Pointer, Value, traced
 
 RST0, EOI = 0xD0, 0xD9
-STEP = 64
+STEP = 128
 
 
 @traced

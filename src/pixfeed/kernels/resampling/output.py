@@ -11,6 +11,7 @@ from pixfeed.kernels.resampling.filters import whole_levels
 from pixfeed.kernels.simd import Pointer, Value, bytes_at, constant, floats_at, loop, traced, when
 
 FILL, GAIN, BIAS, TERMS = range(4)
+COPY_STEP = 32
 SLACK = 32  # values that a row may be written past its end
 
 
@@ -29,17 +30,20 @@ def _normalise(row: Pointer, count: Value, round_first: Value, terms: Pointer, o
                 out.store(x, prepare(row.load(x, 16)) * gain + bias)
 
 
+def _store_triples(colours: list[Value], out: Pointer) -> None:
+    red, green, blue = colours
+    lanes = red.lanes
+    for start in range(0, 3 * lanes, lanes):
+        places = [divmod(start + i, 3) for i in range(lanes)]
+        two = red.pick((pixel + lanes * (c == 1) for pixel, c in places), green)
+        out.store(start, two.pick((lanes + pixel if c == 2 else i for i, (pixel, c) in enumerate(places)), blue))
+
+
 @traced
 def _interleave(rows: Pointer, stride: Value, width: Value, channels: Value, out: Pointer) -> None:
     with when(channels.equals(3)):
         for x in loop(0, width, 16):
-            red, green, blue = (rows.load(stride * c + x, 16) for c in range(3))
-            for start in range(0, 48, 16):
-                places = [divmod(start + i, 3) for i in range(16)]
-                two = red.pick((pixel + 16 * (c == 1) for pixel, c in places), green)
-                out.store(
-                    x * 3 + start, two.pick((16 + pixel if c == 2 else i for i, (pixel, c) in enumerate(places)), blue)
-                )
+            _store_triples([rows.load(stride * c + x, 16) for c in range(3)], out + x * 3)
     with when(channels.equals(3) ^ True):
         for c in loop(0, channels):
             for x in loop(0, width):
@@ -122,3 +126,17 @@ def write_row(
         if settings.bias_image:
             _add(floats_at(settings.bias_image) + at, width, work + c * stride)
         _store(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(out), at)
+
+
+@traced
+def copy_row(
+    row: Pointer, plane: Value, channels: Value, interleaved: Value, width: Value, out: Pointer, out_plane: Value
+) -> None:
+    """Write a row of 1 or 3 channels, at least COPY_STEP wide, that needs no arithmetic."""
+    for step in loop(0, width, COPY_STEP):
+        x = step.at_most(width - COPY_STEP)
+        with when(interleaved):
+            _store_triples([row.load(plane * c + x, COPY_STEP) for c in range(3)], out + x * 3)
+        with when(interleaved ^ True):
+            for c in loop(0, channels):
+                out.store(out_plane * c + x, row.load(plane * c + x, COPY_STEP))

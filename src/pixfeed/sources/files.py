@@ -1,6 +1,7 @@
 """Images that are files of their own."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pixfeed.sources.labels import Labelling, given_labels
 from pixfeed.sources.names import has_image_extension
 from pixfeed.sources.paths import PathTable, absolute
 from pixfeed.sources.reader import Target
+from pixfeed.sources.remote.lists import places_of, read_urls
 from pixfeed.sources.stored import FileRanges
 
 
@@ -60,12 +62,21 @@ def is_path_list(target: Target) -> bool:
 
 
 def read_path_list(
-    target: Target, *, root: str | os.PathLike[str] = ".", classes: list[str] | None = None, labels: Any = None
+    target: Target,
+    *,
+    root: str | os.PathLike[str] | None = None,
+    classes: list[str] | None = None,
+    labels: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Source:
     names = target.value
     if not names:
         raise DataError("The list of paths is empty. Check the folder or pattern that it was made from.")
-    paths = PathTable.from_names(checked_root(root), [os.path.expanduser(n) if n[:1] == "~" else n for n in names])
+    if places := places_of(names[0], root, None, storage_options):
+        return read_urls(places, names, classes, labels)
+    paths = PathTable.from_names(
+        checked_root(root or "."), [os.path.expanduser(n) if n[:1] == "~" else n for n in names]
+    )
     # One missing file is the loader's to report or skip. When a spread of them is missing, the root is wrong.
     if not any(os.path.isfile(paths[index]) for index in spread(len(paths))):
         raise DataError(f"There is no file {paths[0]}. Correct the paths, or pass their folder as root=.")

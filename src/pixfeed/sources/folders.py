@@ -1,7 +1,7 @@
 """Folders of images: flat, or one for each class, in the order of torchvision's `ImageFolder`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from pixfeed.errors import DataError
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.files import Files
-from pixfeed.sources.labels import given_labels, number_classes
+from pixfeed.sources.labels import Labelling, given_labels, number_classes
 from pixfeed.sources.layout import inherit_classes, names_no_class, refuse_unclear_classes
 from pixfeed.sources.names import image_names, is_clutter, training_sibling
 from pixfeed.sources.paths import PathTable
@@ -82,15 +82,27 @@ def is_folder(target: Target) -> bool:
 
 def read_folder(target: Target, *, classes: list[str] | None = None, labels: Any = None) -> Source:
     root = target.path
+    paths, labelling, ignored = label_tree(str(root), walk(root), lambda: _training_classes(root), classes, labels)
+    return Files(paths, labelling, str(root), ignored)
+
+
+def label_tree(
+    root: str,
+    listings: Iterable[Listing],
+    training_classes: Callable[[], list[str]],
+    classes: list[str] | None,
+    labels: Any,
+) -> tuple[PathTable, Labelling, Ignored]:
+    """The samples of a tree of folders, on disk or in a store."""
     ignored = Ignored()
     loose: list[str] = []
     found: list[tuple[str, str, int, bytes]] = []  # top folder, folder, number of images, their paths
     tops, tops_with_files = set(), set()
-    for listing in walk(root):
+    for listing in listings:
         top = listing.folder.partition(os.sep)[0]
         tops.add(top)
         if listing.others:
-            ignored = ignored.plus(len(listing.others), (str(root / listing.folder / n) for n in listing.others))
+            ignored = ignored.plus(len(listing.others), (os.path.join(root, listing.folder, n) for n in listing.others))
             if not all(map(is_clutter, listing.others)):
                 tops_with_files.add(top)
         if listing.images:
@@ -106,24 +118,23 @@ def read_folder(target: Target, *, classes: list[str] | None = None, labels: Any
 
     training = []
     if labels is None and filled and classes is None:
-        training = _training_classes(root)
+        training = training_classes()
         if loose or not set(training).issuperset(filled):
             holders = [folder.replace(os.sep, "/") for _, folder, *_ in found if folder]
-            refuse_unclear_classes(str(root), holders, loose)
+            refuse_unclear_classes(root, holders, loose)
     by_folder = labels is None and filled and not (names_no_class(filled) and filled[0] not in (classes or ()))
     if by_folder and loose:
-        ignored = ignored.plus(len(loose), (str(root / name) for name in loose))
+        ignored = ignored.plus(len(loose), (os.path.join(root, name) for name in loose))
         del found[0]
     paths = PathTable.from_text(root, b"".join(text for *_, text in found))
     if not by_folder:
-        return Files(paths, given_labels(labels, classes, len(paths), paths.__getitem__), str(root), ignored)
+        return paths, given_labels(labels, classes, len(paths), paths.__getitem__), ignored
 
     if classes is None:
         # An empty folder keeps its number. One with only other files, such as `annotations`, is no class.
         classes = inherit_classes(sorted((tops - tops_with_files - {""}).union(filled)), training)
     codes = np.repeat(np.arange(len(found)), [count for _, _, count, _ in found])
-    labelling = number_classes([top for top, *_ in found], codes, classes, paths.__getitem__)
-    return Files(paths, labelling, str(root), ignored)
+    return paths, number_classes([top for top, *_ in found], codes, classes, paths.__getitem__), ignored
 
 
 def _training_classes(folder: Path) -> list[str]:
@@ -159,7 +170,7 @@ def _is_class(folder: Path) -> bool:
     return empty
 
 
-def _no_images(root: Path, ignored: Ignored) -> str:
+def _no_images(root: str, ignored: Ignored) -> str:
     names = [os.path.relpath(path, root) for path in ignored.paths[:3]]
     seen = f"It holds {counted(ignored.count, 'other file')}, such as {some(names)}." if names else "It holds no files."
     return (

@@ -15,17 +15,23 @@ from pixfeed.sources.containers import local as containers
 from pixfeed.sources.joined import Joined
 from pixfeed.sources.labels import checked_classes
 from pixfeed.sources.names import has_image_extension
+from pixfeed.sources.parquet import opening as parquet
 from pixfeed.sources.paths import absolute
-from pixfeed.sources.reader import Reader, Target
+from pixfeed.sources.reader import Reader, Target, checked_options
+from pixfeed.sources.remote.opening import names_data_set, open_urls
+from pixfeed.sources.remote.urls import is_url, local_path, public
 
 _LABELLING = ("classes", "labels")
+_ERRORS = (DataError, FileNotFoundError, OSError, TypeError, ValueError)
 
 # The first reader that recognises a target reads it. So a kind of folder goes above the plain folder,
 # and a kind of text file above the list file.
 READERS = (
     Reader("an array", arrays.is_array, arrays.read_array, _LABELLING),
     *containers.READERS,
-    Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING)),
+    Reader("a Parquet file", parquet.is_parquet, parquet.read_parquet, parquet.OPTIONS),
+    Reader("a folder of Parquet files", parquet.is_folder, parquet.read_folder, parquet.OPTIONS, is_listed=False),
+    Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING, "storage_options")),
     Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
     Reader("an image", files.is_image, files.read_image, _LABELLING),
     Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
@@ -45,7 +51,8 @@ def open(
 
     Args:
         path: A folder, a list file, an image, a glob, a list of image paths, or an (N, H, W, C) array or its `.npy`
-            file. A list of data sets, opened or not, is joined by class name.
+            file. A list of data sets, opened or not, is joined by class name. A path may be a URL such as
+            `s3://bucket/train`, with fsspec's settings for it in `storage_options=`.
         root: The folder in which a list's relative paths start.
         classes: The class names in the order of their numbers. A sample of any other class is an error.
         labels: A number, name or vector for each sample, or a function from a sample's key to one. For a table,
@@ -54,20 +61,26 @@ def open(
     """
     options |= {"root": root, "classes": None if classes is None else checked_classes(classes) or None}
     options |= {"labels": labels}
-    return _open(path, {name: value for name, value in options.items() if value is not None})
+    try:
+        return _open(path, {name: value for name, value in options.items() if value is not None})
+    except _ERRORS as error:
+        if (message := public(str(error))) == str(error):
+            raise
+        kind = next(kind for kind in _ERRORS if isinstance(error, kind))
+    raise kind(message)  # It quoted a URL's secret, which a chained traceback would still show.
 
 
 def _open(value: Any, options: dict[str, Any]) -> Source:
     if isinstance(value, Source):
         return _join([value], options) if options else value
     target = _target(value)
-    if isinstance(target.value, list) and not containers.is_shard_list(target) and _holds_data_sets(target.value):
+    if is_url(target.value):
+        return open_urls([target.value], options)
+    are_shards = isinstance(target.value, list) and (containers.is_shard_list(target) or parquet.is_parquet(target))
+    if isinstance(target.value, list) and not are_shards and _holds_data_sets(target.value):
         return _join(target.value, options)
     if reader := _reader(target):
-        if unknown := [name for name in options if name not in reader.options]:
-            known = ", ".join(f"{name}=" for name in reader.options) or "no options"
-            raise TypeError(f"{unknown[0]}= does not apply to {target.local or 'this'}: {reader.what} takes {known}")
-        return reader.read(target, **options)
+        return reader.read(target, **checked_options(options, reader.options, target.name, reader.what))
     if target.local is None and isinstance(target.value, str) and (names := globs.expand_braces(target.value)):
         if missing := [name for name in names if not os.path.exists(absolute(name)) and not glob.has_magic(name)]:
             raise FileNotFoundError(f"There is no file or folder {absolute(missing[0])}, which {value} stands for")
@@ -81,15 +94,15 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     if target.local:
         raise DataError(f"{target.local} is {'no data set' if target.head else 'empty'}. Looked for {looked_for}.")
     if isinstance(target.value, str):
-        raise FileNotFoundError(
-            f"There is no file or folder {target.value if '://' in target.value else absolute(target.value)}"
-        )
+        raise FileNotFoundError(f"There is no file or folder {absolute(target.value)}")
     raise TypeError(f"Cannot open {value!r:.80}. Pass {looked_for}.")
 
 
 def _target(value: Any) -> Target:
     if isinstance(value, str | os.PathLike):
-        name = os.fsdecode(value)
+        name = local_path(os.fsdecode(value))
+        if is_url(name):
+            return Target(name)
         if not name:
             raise ValueError('The path is empty. For the working folder, pass ".".')
         return Target(name, local if os.path.exists(local := absolute(name)) else None)
@@ -115,7 +128,10 @@ def _holds_data_sets(items: list[Any]) -> bool:
         return True
     for item in islice((item for item in items if not has_image_extension(item)), 32):
         target = _target(item)
-        if globs.is_pattern(target) or (_reader(target) and not files.is_image(target)):
+        if is_url(target.value):
+            if names_data_set(item):
+                return True
+        elif globs.is_pattern(target) or (_reader(target) and not files.is_image(target)):
             return True
     return False
 
@@ -123,7 +139,10 @@ def _holds_data_sets(items: list[Any]) -> bool:
 def _join(items: list[Any], options: dict[str, Any]) -> Source:
     if all(isinstance(item, Source) for item in items) and (unknown := options.keys() - {"classes"}):
         raise TypeError(f"{min(unknown)}= does not apply to a source that is open already. Pass it when opening.")
-    parts = [item if isinstance(item, Source) else _open(item, options) for item in items]
+    if all(map(is_url, items)):
+        return open_urls(items, options)
+    local = {name: value for name, value in options.items() if name != "storage_options" or not any(map(is_url, items))}
+    parts = [item if isinstance(item, Source) else _open(item, options if is_url(item) else local) for item in items]
     return Joined(parts, options.get("classes"))
 
 

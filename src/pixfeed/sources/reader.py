@@ -6,11 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pixfeed.errors import DataError
 from pixfeed.sources.base import Source
-from pixfeed.sources.remote.files import RemoteFiles
 from pixfeed.sources.remote.store import Entry
-from pixfeed.sources.storage import Files, LocalFiles
 
 HEAD_BYTES = 4096
 
@@ -26,8 +23,6 @@ class Target:
     @property
     def path(self) -> Path:
         """`local`, for a reader that has recognised a file or folder."""
-        if self.remote:
-            raise DataError(f"{self.name} is of a kind that can be read only from a disk. Download it first.")
         if self.local is None:
             raise TypeError(f"{self.value!r:.80} is no local path")
         return self.local
@@ -43,11 +38,6 @@ class Target:
     def name(self) -> str:
         """The path or URL, as it may be shown. Empty for anything else."""
         return self.remote.name if self.remote else str(self.local or "")
-
-    @property
-    def files(self) -> Files:
-        """The file, for a reader that has recognised one and reads it wherever it is."""
-        return files_of([self])
 
     @property
     def is_file(self) -> bool:
@@ -75,11 +65,11 @@ class Target:
             return file.read(HEAD_BYTES)
 
 
-def files_of(targets: Sequence[Target]) -> Files:
-    """Files that are all on disk or all at URLs."""
-    if targets[0].remote:
-        return RemoteFiles([target.entry for target in targets])
-    return LocalFiles([target.path for target in targets])
+def checked_options(options: dict[str, Any], known: Sequence[str], name: str, what: str) -> dict[str, Any]:
+    if unknown := [option for option in options if option not in known]:
+        takes = ", ".join(f"{option}=" for option in known) or "no options"
+        raise TypeError(f"{unknown[0]}= does not apply to {name or 'this'}: {what} takes {takes}")
+    return options
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,5 +78,4 @@ class Reader:
     recognises: Callable[[Target], bool]
     read: Callable[..., Source]  # takes the target, and those of the `options` that the caller gave
     options: tuple[str, ...] = ()
-    read_files: Callable[..., Source] | None = None  # takes the `Files` of several such targets, to make one source
     is_listed: bool = True  # as something that was looked for; one that only refuses is not

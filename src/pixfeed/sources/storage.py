@@ -3,18 +3,21 @@
 import mmap
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.sources.fetching import Blocks
 from pixfeed.sources.fingerprints import file_states
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.stored import CHANGED, FileRanges, Stored, stamp_of
 
+T = TypeVar("T")
+R = TypeVar("R")
 Numbers = NDArray[np.int64]
 _BUFFER = 4096  # Indexing reads a header and skips the image.
 _WINDOW = 64 << 20  # of a file that is mapped at once, since mapped pages count as the process's memory
@@ -53,6 +56,14 @@ class Files(ABC):
     @abstractmethod
     def companion(self, name: str) -> "Files | None":
         """Another file in the same storage, such as an index, if it exists."""
+
+    def blocks(self, files: NDArray[Any], offsets: Numbers, lengths: Numbers) -> Blocks | None:
+        """These ranges merged into blocks, where reading them one by one is dear."""
+        return None
+
+    def each(self, work: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
+        """`map`, for work that reads these files: on up to `at_once` threads, where reads have to be waited for."""
+        return list(map(work, items))
 
     def stamps_now(self, files: Sequence[int]) -> list[str]:
         """The stamps as they are now, where that is cheap to find out."""

@@ -68,10 +68,12 @@ def read_archives(
         image and f".{image.lower().lstrip('.')}",
         labels if isinstance(labels, str) else labels is None,
     )
-    indexes = [
-        cached_index(files, file, partial(index_members, files, file, walk, choice), kind=(walk.__module__, choice))
-        for file in range(len(files))
-    ]
+
+    def index_of(file: int) -> Index:
+        build = partial(index_members, files, file, walk, choice)
+        return cached_index(files, file, build, kind=(walk.__module__, choice))
+
+    indexes = files.each(index_of, range(len(files)))
     data, notes, gaps = Archives(files, indexes, choice.root), [notes for _, notes in indexes], _column(indexes, "gaps")
     if len(data.ranges.faults) == len(gaps):
         raise DataError(_no_images(data, choice))

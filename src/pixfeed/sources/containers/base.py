@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DecodeError
-from pixfeed.sources.fetching import Fetched
 from pixfeed.sources.containers.index_cache import Index
+from pixfeed.sources.fetching import Fetched
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.storage import Files, Numbers
 from pixfeed.sources.stored import Encoded, Parts, Stored

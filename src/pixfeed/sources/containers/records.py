@@ -72,11 +72,13 @@ def read_records(
     """`index` is the path of the `.idx`, if that is not beside the file, or False to do without it."""
     if not isinstance(index, bool) and len(files) > 1:
         raise TypeError("index= names the index of one file. Put each .idx beside its .rec, under the same name.")
-    indexes = []
-    for file, name in enumerate(files.names):
-        listing = _listing(files, name, index)
+
+    def index_of(file: int) -> Index:
+        listing = _listing(files, files.names[file], index)
         build, also = partial(index_records, files, file, listing), listing and (listing.names, listing.stamps)
-        indexes.append(cached_index(files, file, build, kind=("rec", listing is None), also=also))
+        return cached_index(files, file, build, kind=("rec", listing is None), also=also)
+
+    indexes = files.each(index_of, range(len(files)))
     data = Records(files, indexes)
     if not len(data.ids):
         raise DataError(f"{data.origin} holds no images.")

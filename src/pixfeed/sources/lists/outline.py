@@ -12,6 +12,7 @@ from pixfeed.errors import DataError
 from pixfeed.sources.lists.cells import is_number, looks_numeric
 from pixfeed.sources.lists.text import EXTENSION, PATH_AND_REST, Dialect, first_lines
 from pixfeed.sources.names import has_image_extension
+from pixfeed.sources.remote.urls import is_url
 from pixfeed.sources.wording import some
 
 Column = str | int
@@ -98,6 +99,7 @@ def find_outline(path: Path, path_column: Column | None, titles_given: bool) -> 
         for column in range(dialect.width)
         if _mostly(_is_image(row[column]) for n, row in full.items() if _IMAGE_MENTION.search(lines[n]))
     ]
+    with_images = with_images or _columns_of_urls(rows, full, dialect, path_column)
     if with_images:
         start, header = _start_of_paths(rows, dialect, with_images[0])
     else:
@@ -110,6 +112,20 @@ def find_outline(path: Path, path_column: Column | None, titles_given: bool) -> 
     else:
         column = _likely_path_column(path, header, with_images)
     return Outline(path, dialect, start, header, samples, column, ids=column not in with_images)
+
+
+def _columns_of_urls(
+    rows: dict[int, list[str]], full: dict[int, list[str]], dialect: Dialect, path_column: Column | None
+) -> list[int]:
+    """Beside a column of ids, URLs only say where the images on disk came from, unless the caller names them."""
+    urls = [column for column in range(dialect.width) if _mostly(is_url(row[column]) for row in full.values())]
+    header = _start_of_paths(rows, dialect, urls[0])[1] if urls else None
+    if isinstance(path_column, int):
+        return [column for column in urls if column == path_column % dialect.width]
+    if header and isinstance(path_column, str):
+        return [column for column in urls if _bare(header[column]) == _bare(path_column)]
+    others = [title for column, title in enumerate(header or []) if column not in urls]
+    return [] if any(_is(title, _PATH_TITLE, _ID_TITLE) for title in others) else urls
 
 
 def _delimited(path: Path, lines: list[str], body: list[str]) -> Dialect | None:

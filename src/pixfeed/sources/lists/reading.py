@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +22,10 @@ from pixfeed.sources.lists.rows import Table, TakeNames, read_table
 from pixfeed.sources.lists.text import Faults
 from pixfeed.sources.names import training_sibling
 from pixfeed.sources.reader import Target
+from pixfeed.sources.remote.lists import ListAtUrl, RemoteImages, places_of
+from pixfeed.sources.remote.urls import is_url
 
-OPTIONS = ("root", "classes", "labels", "path_column", "label_separator", "on_error")
+OPTIONS = ("root", "classes", "labels", "path_column", "label_separator", "on_error", "storage_options")
 
 _NO_LIST = re.compile(rb"[\0-\x08]|\A(\xef\xbb\xbf)?\s*(<|\{|\[\s*[\[{\"])")  # binary, XML or JSON
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
@@ -42,18 +45,25 @@ def read_list(
     path_column: Column | None = None,
     label_separator: str | None = None,
     on_error: str = "raise",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Source:
     if on_error not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
-    folder = None if root is None else checked_root(root)
+    folder = None if root is None or is_url(root) else checked_root(root)
+    path = cast(Path, ListAtUrl(target.remote)) if target.remote else target.path
     choice = _Choice(path_column, labels, label_separator)
-    faults = Faults(target.path, skip=on_error == "skip")
-    outline = choice.outline(target.path)
-    images = Images(outline, folder, faults)
+    faults = Faults(path, skip=on_error == "skip")
+    outline = choice.outline(path)
+    places = places_of(outline.rows[0][outline.path_column], root, target.remote, storage_options)
+    images = RemoteImages(places, outline.ids, faults.report) if places else Images(outline, folder, faults)
     table = choice.read(outline, faults, images.add)
-    source = Files(images.table(), choice.labelling(table, outline, faults, classes), str(target.path))
+    labelling = choice.labelling(table, outline, faults, classes)
+    if isinstance(images, RemoteImages):
+        source = images.source(labelling, str(path))
+    else:
+        source = Files(images.table(), labelling, str(path))
     if classes is None and source.classes:
-        source.classes, source.labels = _as_in_training(source, target.path, choice)
+        source.classes, source.labels = _as_in_training(source, path, choice)
     if not faults.skipped:
         return source
     source.ignored = Ignored().plus(len(faults.skipped), (faults.skipped[line] for line in sorted(faults.skipped)))

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.sources.names import IMAGE_EXTENSIONS
+from pixfeed.sources.remote.urls import public
 
 LONGEST_LINE = 1 << 20
 _BLOCK_CHARACTERS = 1 << 15
@@ -37,7 +38,7 @@ class Faults:
         return f"{self.path}, line {line}"
 
     def report(self, line: int, fault: str) -> None:
-        message = f"{self.place(line)}: {fault}"
+        message = f"{self.place(line)}: {public(fault)}"
         if not self.skip:
             raise DataError(f'{message} Correct the line, or pass on_error="skip" to open.')
         self.skipped.setdefault(int(line), message)

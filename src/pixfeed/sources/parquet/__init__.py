@@ -1,0 +1,1 @@
+"""Parquet files of images, as Hugging Face's `datasets` writes them."""

@@ -1,0 +1,1 @@
+"""Data sets at `s3://` and other URLs, read through fsspec."""

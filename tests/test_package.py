@@ -26,6 +26,7 @@ PUBLIC_NAMES = [
     "Source",
     "Stats",
     "decode",
+    "fit_stats",
     "load_stats",
     "open",
     "preview",

@@ -15,6 +15,7 @@ from pixfeed.stats.values import Stats
 
 # Imported on first use, so that `import pixfeed` stays quick.
 _LAZY = {
+    "fit_stats": "pixfeed.stats.fitting",
     "load_stats": "pixfeed.stats.files",
     "preview": "pixfeed.previewing.preview",
 }
@@ -22,6 +23,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from pixfeed.previewing.preview import preview
     from pixfeed.stats.files import load_stats
+    from pixfeed.stats.fitting import fit_stats
 else:
 
     def __getattr__(name):
@@ -52,6 +54,7 @@ __all__ = [
     "Source",
     "Stats",
     "decode",
+    "fit_stats",
     "load_stats",
     "open",
     "preview",

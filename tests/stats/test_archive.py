@@ -24,7 +24,7 @@ def rewritten(path, compression=zipfile.ZIP_STORED, members=None, **header):
 
 def test_version_1_opens():
     """The file describes two 1×2 images, one black and one of the colour (255, 102, 0)."""
-    stats, key = read_archive(STORED)
+    stats, key, _ = read_archive(STORED)
     assert (key, stats.count, stats.pixels, stats.scale) == ("abc", 2, 4, 1 / 255)
     assert stats.mean.tolist() == stats.std.tolist() == [0.5, 0.2, 0]
     assert stats.mean_image.tolist() == [[[0.5, 0.5]], [[0.2, 0.2]], [[0, 0]]]
@@ -32,10 +32,17 @@ def test_version_1_opens():
 
 
 @pytest.mark.parametrize("key", [None, "é" * 100])
-@pytest.mark.parametrize("stats", [read_archive(STORED).stats, Stats([-3.7, 1e9], scale=1)])
+@pytest.mark.parametrize(
+    "stats",
+    [
+        read_archive(STORED).stats,
+        Stats([-3.7, 1e9], scale=1),
+        Stats.from_sums([(10**20, 10**22 + 1)], count=9, pixels=10**18),
+    ],
+)
 def test_keeps_everything(tmp_path, stats, key):
     write_archive(tmp_path / "a", stats, key=key)
-    assert read_archive(tmp_path / "a") == (stats, key)
+    assert read_archive(tmp_path / "a") == (stats, key, ())
     with np.load(tmp_path / "a") as arrays:
         assert arrays["mean"].tolist() == stats.mean.tolist()
 
@@ -46,7 +53,7 @@ def test_a_long_key_is_refused(tmp_path):
 
 
 def test_no_damaged_byte_changes_the_content(tmp_path):
-    original = (Stats([0.25], [0.5], count=3), "key")
+    original = (Stats([0.25], [0.5], count=3), "key", ())
     write_archive(tmp_path / "a", original[0], key=original[1])
     data = (tmp_path / "a").read_bytes()
     refused = 0

@@ -7,8 +7,10 @@ compressed, no member can be larger than the file.
 
 import io
 import json
+import operator
 import reprlib
 import zipfile
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pixfeed.errors import DataError
@@ -31,18 +33,26 @@ class Archive(NamedTuple):
     stats: Stats
     key: str | None
     """What the statistics were computed from, if a cache wrote them."""
+    skipped: tuple[int, ...] = ()
+    """The samples that could not be measured."""
 
 
-def write_archive(path: FilePath, stats: Stats, *, key: str | None = None) -> None:
+def write_archive(path: FilePath, stats: Stats, *, key: str | None = None, skipped: Sequence[int] = ()) -> None:
     if key is not None and len(key) > MAX_KEY_LENGTH:
         raise ValueError(f"key has {len(key):,} characters, over the limit of {MAX_KEY_LENGTH:,}. Use its digest.")
     arrays = [name for name in _ARRAYS if getattr(stats, name) is not None]
     numbers = {name: getattr(stats, name) for name in _NUMBERS}
     header = {"format": _FORMAT, "version": VERSION, "key": key, "arrays": arrays, **numbers}
+    if stats.sums and stats.histogram is None:  # A histogram implies them.
+        header["sums"] = stats.sums
+    if skipped:
+        header["skipped"] = list(skipped)
+    if len(text := json.dumps(header, indent=2)) > _MAX_HEADER_BYTES:
+        raise ValueError(f"Cannot write {path}: it lists too many channels or skipped samples")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         # A ZipInfo has a fixed date, so equal statistics give equal bytes.
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=2))
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name in arrays:
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), serialise_npy(getattr(stats, name)))
     write_file(path, buffer.getvalue())
@@ -66,7 +76,8 @@ def read_archive(path: FilePath) -> Archive:
         values: dict[str, Any] = {name: header[name] for name in _NUMBERS}
         for name in dict.fromkeys(header["arrays"]):
             values[name] = parse_npy(members[f"{name}.npy"], f"{name}.npy in {path}")
-        return Archive(Stats(**values), header["key"])
+        skipped = tuple(map(operator.index, header.get("skipped", ())))
+        return Archive(Stats(**values, sums=header.get("sums")), header["key"], skipped)
     except KeyError as error:
         raise damaged(path, f"lacks {reprlib.repr(error.args[0])}") from None
     except (ValueError, TypeError, OverflowError, RecursionError) as error:

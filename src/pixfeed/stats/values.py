@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -36,6 +37,8 @@ class Stats:
     """How many values of each channel were measured."""
     histogram: NDArray[np.int64] | None
     """`(C, 256)`: how often each 8-bit level occurs."""
+    sums: tuple[tuple[int, int], ...] | None
+    """For each channel of 8-bit data, the sum of the levels and that of their squares. They keep merges exact."""
     scale: float
 
     def __init__(
@@ -47,6 +50,7 @@ class Stats:
         count: int | None = None,
         pixels: int | None = None,
         histogram: ArrayLike | None = None,
+        sums: Iterable[Iterable[int]] | None = None,
         scale: float = BYTE_SCALE,
     ) -> None:
         keep = partial(object.__setattr__, self)
@@ -61,22 +65,24 @@ class Stats:
         keep("count", None if count is None else _positive("count", count))
         keep("pixels", None if pixels is None else _positive("pixels", pixels))
         keep("histogram", None if histogram is None else _counts(histogram))
+        if sums is None and self.histogram is not None:
+            sums = _sums_of(self.histogram)
+        keep("sums", None if sums is None else _whole_pairs(sums))
         keep("scale", float(scale))
         self._check_agreement()
 
     def _check_agreement(self) -> None:
-        for name in ("std", "mean_image", "histogram"):
+        for name in ("std", "mean_image", "histogram", "sums"):
             if (array := getattr(self, name)) is not None and len(array) != len(self.mean):
                 raise ValueError(f"mean has {len(self.mean)} channels, but {name} has {len(array)}")
         if self.std is not None and (self.std < 0).any():
             raise ValueError(f"std cannot be negative, got {_brief(self.std)}")
         if not 0 < self.scale < math.inf:
             raise ValueError(f"scale must be positive and finite, got {self.scale!r}")
-        if self.histogram is not None:
-            if self.scale != BYTE_SCALE:
-                raise ValueError(f"a histogram is of 8-bit data, whose scale is 1/255, got {self.scale!r}")
-            if any(sum(row) != self.pixels for row in self.histogram.tolist()):
-                raise ValueError(f"every channel of the histogram must add up to pixels, which is {self.pixels}")
+        if self.sums is not None and self.scale != BYTE_SCALE:
+            raise ValueError(f"sums and a histogram are of 8-bit data, whose scale is 1/255, got {self.scale!r}")
+        if self.histogram is not None and any(sum(row) != self.pixels for row in self.histogram.tolist()):
+            raise ValueError(f"every channel of the histogram must add up to pixels, which is {self.pixels}")
 
     @classmethod
     def from_histogram(cls, histogram: ArrayLike, *, count: int, image_sum: ArrayLike | None = None) -> "Stats":
@@ -85,20 +91,32 @@ class Stats:
         `image_sum` is the `(C, H, W)` sum of the images, in levels, and gives the mean image.
         """
         counts = _counts(histogram)
-        rows = counts.tolist()  # Python's integers cannot overflow, so only the last division rounds.
-        pixels = sum(rows[0])
+        pixels = sum(counts[0].tolist())
         if pixels == 0:
             raise ValueError("the histogram is empty, so there is no mean")
-        sums = [sum(level * n for level, n in enumerate(row)) for row in rows]
-        squares = [sum(level * level * n for level, n in enumerate(row)) for row in rows]
-        variances = [(pixels * q - s * s) / (255 * pixels) ** 2 for s, q in zip(sums, squares, strict=True)]
+        return cls.from_sums(_sums_of(counts), count=count, pixels=pixels, image_sum=image_sum, histogram=counts)
+
+    @classmethod
+    def from_sums(
+        cls,
+        sums: Iterable[Iterable[int]],
+        *,
+        count: int,
+        pixels: int,
+        image_sum: ArrayLike | None = None,
+        histogram: ArrayLike | None = None,
+    ) -> "Stats":
+        """The statistics of `count` 8-bit images, from each channel's sum of levels and sum of their squares."""
+        # Python's integers cannot overflow, so only the last division rounds.
+        pairs, pixels = _whole_pairs(sums), _positive("pixels", pixels)
         return cls(
-            [s / (255 * pixels) for s in sums],
-            [math.sqrt(max(v, 0)) for v in variances],
+            [total / (255 * pixels) for total, _ in pairs],
+            [math.sqrt(max(pixels * squares - total * total, 0) / (255 * pixels) ** 2) for total, squares in pairs],
             mean_image=None if image_sum is None else np.asarray(image_sum) / (255.0 * _positive("count", count)),
             count=count,
             pixels=pixels,
-            histogram=counts,
+            histogram=histogram,
+            sums=pairs,
         )
 
     @property
@@ -106,25 +124,31 @@ class Stats:
         """`"gray"`, `"RGB"` or `"RGBA"`; `None` for any other number of channels."""
         return CHANNEL_NAMES.get(len(self.mean))
 
+    @property
+    def channel_names(self) -> list[str]:
+        if len(self.mean) in (3, 4):
+            return ["red", "green", "blue", "alpha"][: len(self.mean)]
+        return ["gray"] if len(self.mean) == 1 else list(map(str, range(len(self.mean))))
+
+    def without_mean_image(self) -> "Stats":
+        return Stats(**{name: value for name, value in self._as_dict().items() if name != "mean_image"})
+
     def merge(self, *others: "Stats") -> "Stats":
-        """The statistics of all the parts' images together. With histograms it is exact, whatever the split."""
+        """The statistics of all the parts' images together. For 8-bit data it is exact, whatever the split."""
         parts = (self, *others)
         _check_mergeable(parts)
-        count = sum(_each(parts, "count"))
+        count, pixels = sum(_each(parts, "count")), sum(_each(parts, "pixels"))
         images = zip(_each(parts, "mean_image"), _each(parts, "count"), strict=True)
         has_image = self.mean_image is not None
-        if all(part.histogram is not None for part in parts):
+        if all(part.sums is not None for part in parts):
             # Sums of levels are whole numbers, so rounding recovers them.
             image_sum = sum(np.rint(image * (255.0 * n)) for image, n in images) if has_image else None
-            return Stats.from_histogram(sum(_each(parts, "histogram")), count=count, image_sum=image_sum)
-        pixels = sum(_each(parts, "pixels"))
-        weights = np.array([n / pixels for n in _each(parts, "pixels")])
-        # Measured from the first mean, so that a constant channel keeps a std of exactly 0.
-        offsets = np.array(_each(parts, "mean")) - self.mean
-        shift = weights @ offsets
-        variance = weights @ (np.array(_each(parts, "std")) ** 2 + (offsets - shift) ** 2)
+            histogram = sum(_each(parts, "histogram")) if all(part.histogram is not None for part in parts) else None
+            sums = np.array(_each(parts, "sums"), object).sum(axis=0)
+            return Stats.from_sums(sums, count=count, pixels=pixels, image_sum=image_sum, histogram=histogram)
+        mean, variance = pooled(_each(parts, "pixels"), _each(parts, "mean"), np.square(_each(parts, "std")))
         return Stats(
-            self.mean + shift,
+            mean,
             np.sqrt(variance),
             mean_image=sum(image * (n / count) for image, n in images) if has_image else None,
             count=count,
@@ -175,6 +199,26 @@ class Stats:
             "scale": None if self.scale == BYTE_SCALE else f"{self.scale:g}",
         }
         return f"Stats({', '.join(f'{name}={text}' for name, text in shown.items() if text is not None)})"
+
+
+def pooled(
+    pixels: ArrayLike, means: ArrayLike, variances: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each channel's mean and variance over several parts, which are the rows."""
+    counts, means = np.asarray(pixels, np.float64)[:, None], np.asarray(means)
+    weights = counts / counts.sum()
+    # Measured from the first mean, so that a constant channel keeps a variance of exactly 0.
+    offsets = means - means[0]
+    shift = (weights * offsets).sum(axis=0)
+    return means[0] + shift, (weights * (variances + (offsets - shift) ** 2)).sum(axis=0)
+
+
+def _sums_of(histogram: NDArray[np.int64]) -> list[list[int]]:
+    return [[sum(level**power * n for level, n in enumerate(row)) for power in (1, 2)] for row in histogram.tolist()]
+
+
+def _whole_pairs(sums: Iterable[Iterable[int]]) -> tuple[tuple[int, int], ...]:
+    return tuple((operator.index(total), operator.index(squares)) for total, squares in sums)
 
 
 def _each(parts: tuple[Stats, ...], name: str) -> list[Any]:

@@ -1,0 +1,85 @@
+"""Renders samples on threads and sums them."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError
+from pixfeed.loader.batch import Skipped
+from pixfeed.loader.sweep import MAX_CHUNK, Chunk, sweep
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.preparing import load_kernels
+from pixfeed.sources import Source
+from pixfeed.sources.stored import Parts, Pixels, Stored
+from pixfeed.stats.summing import SHARED_BYTES, IntoTotals, Room
+from pixfeed.stats.totals import Totals, Wanted, load_sum_kernels
+from pixfeed.stats.values import Stats
+
+FLOAT_CHUNK_VALUES = 1 << 22
+FLOAT_CHUNK_SAMPLES = 8  # at least, since each chunk has a mean image of its own to add
+
+
+class Measurer:
+    """`recipe` has only fixed steps and no `Normalize`."""
+
+    def __init__(self, data: Source, recipe: Recipe, threads: int, mean_image: bool, histogram: bool) -> None:
+        _, first = _parts(data.locate(np.zeros(1, np.int64)), 1)[0]
+        shape, floats = first.array.shape[1:] if isinstance(first, Pixels) else None, _holds_floats(first)
+        options: dict[str, Any] = recipe.options() | {"dtype": "float32" if floats else "uint8"}
+        self._recipe = Recipe(*recipe.steps, **options)
+        channels = self._recipe.channel_count(shape[2] if shape else 3, floats)
+        self._wanted, self._threads = Wanted(data, channels, floats, mean_image, histogram and not floats), threads
+        # Rounding depends on where floats are cut into chunks, so that must not follow the threads or the clock.
+        fitting = FLOAT_CHUNK_VALUES // math.prod(shape) if shape and floats else None
+        self._chunk_size = None if fitting is None else min(max(fitting, FLOAT_CHUNK_SAMPLES), MAX_CHUNK)
+        load_kernels(self._recipe, data)
+        load_sum_kernels(self._wanted)
+
+    def measure(
+        self,
+        indices: NDArray[np.int64] | None,
+        on_failure: Callable[[Skipped], object] | None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Stats | None:
+        """None if every sample failed."""
+        threads = self._threads
+        if self._wanted.mean_image:  # Each thread has two chunks in flight, each with a sum of up to 8 bytes a value.
+            first = np.zeros(1, np.int64) if indices is None else indices[:1]
+            pixels = self._sum(replace(self._wanted, mean_image=False), indices=first, on_failure=bool).pixels
+            threads = min(threads, SHARED_BYTES // (16 * self._wanted.channels * max(pixels, 1)) + 1)
+        totals = self._sum(self._wanted, indices=indices, threads=threads, on_failure=on_failure, progress=progress)
+        return totals.stats(slice(None, None, -1 if self._recipe.channels == "BGR" else 1)) if totals.count else None
+
+    def _sum(self, wanted: Wanted, **options: Any) -> Totals:
+        totals, work = Totals(wanted), partial(_sum_chunk, self._recipe, wanted, Room())
+        with closing(sweep(wanted.data, work, chunk_size=self._chunk_size, **options)) as parts:
+            for part in parts:
+                totals.add(part)
+        return totals
+
+
+def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Totals:
+    for rows, part in _parts(chunk.stored, len(chunk.indices)):
+        if _holds_floats(part) != wanted.floats:
+            raise DataError(
+                f"Only one of {wanted.data.key(0)} and {wanted.data.key(int(chunk.indices[rows[0]]))} holds floats, "
+                "so their units differ. Fit the float arrays separately."
+            )
+    totals = Totals(wanted)
+    with closing(IntoTotals(totals, chunk, room)) as sink:
+        chunk.render(recipe, sink)
+    return totals
+
+
+def _parts(stored: Stored, count: int) -> list[tuple[NDArray[np.int64], Stored]]:
+    return list(stored.parts) if isinstance(stored, Parts) else [(np.arange(count), stored)]
+
+
+def _holds_floats(stored: Stored) -> bool:
+    return isinstance(stored, Pixels) and stored.array.dtype == np.float32

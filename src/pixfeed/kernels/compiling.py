@@ -45,8 +45,8 @@ class Entry:
         with event.install_listener("numba:compile", _Notice()):
             try:
                 self.dispatcher.compile(signature)
-            except OSError:
-                if not self.dispatcher.overloads:  # Otherwise only saving failed, as on a full disk.
+            except (OSError, RuntimeError):
+                if not self.dispatcher.overloads:  # Otherwise only saving failed, or another thread came first.
                     raise
         self.dispatcher.disable_compile()
 

@@ -145,14 +145,18 @@ class _Reader:
         return np.ndarray(shape, dtype, storage, start * dtype.itemsize, [step * dtype.itemsize for step in strides])
 
 
-def write_t7(path: FilePath, table: Mapping[str, NDArray[Any]]) -> None:
-    """Write a table of 1-D DoubleTensors, as a 64-bit Torch7 does."""
+def write_t7(path: FilePath, table: Mapping[str, NDArray[Any] | str]) -> None:
+    """Write a table of 1-D DoubleTensors and texts, as a 64-bit Torch7 does."""
     parts = [struct.pack("<iii", _TABLE, 1, len(table))]
-    for index, (key, values) in enumerate(table.items()):
+    reference = 0
+    for key, values in table.items():
+        parts += [struct.pack("<i", _STRING), _text(key)]
+        if isinstance(values, str):
+            parts += [struct.pack("<i", _STRING), _text(values)]
+            continue
         if values.ndim != 1:
             raise ValueError(f"{key!r} must have one dimension, got the shape {values.shape}")
-        reference = 2 + 2 * index
-        parts += [struct.pack("<i", _STRING), _text(key)]
+        reference += 2
         parts += [_object_header(reference, "torch.DoubleTensor"), struct.pack("<iqqq", 1, values.size, 1, 1)]
         parts += [_object_header(reference + 1, "torch.DoubleStorage"), struct.pack("<q", values.size)]
         parts.append(values.astype("<f8").tobytes())

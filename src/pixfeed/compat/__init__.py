@@ -1,0 +1,1 @@
+"""Translations of older systems, one module each: `from pixfeed.compat import dataload`."""

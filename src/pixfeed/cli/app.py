@@ -1,5 +1,6 @@
 """Puts the commands together, and turns their errors into one line and a status."""
 
+import logging
 import os
 import sys
 import warnings
@@ -18,9 +19,15 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 EXPECTED_ERRORS = (DataError, ValueError, TypeError, OSError, ImportError, MemoryError)
 
 
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"warning: {record.getMessage()}")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line (by default, this process's) and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    logging.getLogger("pixfeed").addHandler(notes := _Notes(logging.WARNING))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
@@ -37,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         note(f"error: {in_command_terms(str(error)) or type(error).__name__}")
         return FAILED
+    finally:
+        logging.getLogger("pixfeed").removeHandler(notes)
 
 
 def _app() -> typer.Typer:

@@ -4,4 +4,6 @@
 COMMANDS: list[str] = [
     "preview",
     "bench",
+    "stats",
+    "convert",
 ]

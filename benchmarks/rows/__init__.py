@@ -1,5 +1,5 @@
 """The table: one module for each family of rows."""
 
-from . import costs, photos, small
+from . import costs, photos, small, statistics
 
-ROWS = (*photos.ROWS, *small.ROWS, *costs.ROWS)
+ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *costs.ROWS)

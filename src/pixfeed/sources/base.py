@@ -11,6 +11,7 @@ from typing import Any, ClassVar, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.fingerprints import digest_samples
 from pixfeed.sources.labels import NO_LABEL, are_class_numbers
 from pixfeed.sources.splitting import choose_validation
@@ -67,6 +68,9 @@ class Source(ABC):
     lookahead: int = 0
     """About how many samples ahead of `locate` the loader calls `prefetch`. With 0 it never does."""
 
+    has_boxes: bool = False
+    """Whether this is a detection set. Its `labels` are then all -1: each box has its own, in `annotations`."""
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -85,6 +89,10 @@ class Source(ABC):
 
         It blocks until the bytes are there, whether or not they were announced through `prefetch`.
         """
+
+    def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
+        """The samples' boxes, in a detection set. No image is read."""
+        return None
 
     def blocks(self) -> NDArray[np.int64] | None:
         """For each sample, the number of the block that is cheap to read as a whole; None if random access is cheap.
@@ -117,6 +125,8 @@ class Source(ABC):
         digest = hashlib.sha256(self.digest(np.arange(len(self), dtype=np.int64)))
         digest.update(repr((self.classes, self.labels.dtype.str, self.labels.shape)).encode())
         digest.update(self.labels.tobytes())
+        if (annotations := self.annotations(np.arange(len(self), dtype=np.int64))) is not None:
+            digest.update(annotations.digest())
         return digest.hexdigest()
 
     def split(self, validation: float = 0.2, *, seed: int = 0) -> tuple["Source", "Source"]:
@@ -176,7 +186,7 @@ class Subset(Source):
     def __init__(self, whole: Source, indices: NDArray[np.int64]) -> None:
         self.whole, self.indices = whole, indices
         self.classes, self.labels = list(whole.classes), whole.labels[indices]
-        self.ignored, self.origin = whole.ignored, whole.origin
+        self.ignored, self.origin, self.has_boxes = whole.ignored, whole.origin, whole.has_boxes
         self.block_bytes, self.lookahead = whole.block_bytes, whole.lookahead
 
     @property
@@ -188,6 +198,9 @@ class Subset(Source):
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self.whole.locate(self.indices[indices])
+
+    def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
+        return self.whole.annotations(self.indices[indices])
 
     def blocks(self) -> NDArray[np.int64] | None:
         blocks = self.whole.blocks()

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
 from pixfeed.sources.stored import Parts, Stored
@@ -20,6 +22,8 @@ class Joined(Source):
         self.parts = list(parts)
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         self.classes, self.labels = _join_labels(parts, classes)
+        self.has_boxes = any(part.has_boxes for part in parts)
+        self._annotations = Annotations.join([_boxes(part, self.classes) for part in parts]) if self.has_boxes else None
         self.origin = parts[0].origin if len(parts) == 1 else f"{len(parts):,} sources"
         for part in parts:
             self.ignored = self.ignored.plus(part.ignored.count, part.ignored.paths)
@@ -47,6 +51,9 @@ class Joined(Source):
             else:
                 pieces.append((positions, stored))
         return Parts(pieces)
+
+    def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
+        return None if self._annotations is None else self._annotations.take(indices)
 
     def blocks(self) -> NDArray[np.int64] | None:
         own_blocks = [part.blocks() for part in self.parts]
@@ -126,5 +133,23 @@ def _join_values(parts: Sequence[Source], classes: list[str] | None) -> Labellin
     return list(names), np.concatenate([p.labels[:, [p.classes.index(name) for name in names]] for p in parts])
 
 
+def _boxes(part: Source, classes: list[str]) -> Annotations:
+    """A part's boxes, numbered as in `classes`. Beside a detection set, images without labels are background."""
+    own = part.annotations(np.arange(len(part), dtype=np.int64))
+    if own is None:
+        if not _is_unlabelled(part):
+            raise DataError(
+                f"Cannot join {part} to a detection set. To add it as background, open it with labels=False."
+            )
+        return Annotations.background(len(part))
+
+    def where(box: int) -> str:
+        return part.key(int(own.owners[box]))
+
+    if part.classes:
+        return replace(own, labels=number_classes(part.classes, own.labels, classes, where)[1])
+    return replace(own, labels=name_numbers(own.labels, classes, where)[1])
+
+
 def _is_unlabelled(part: Source) -> bool:
-    return part.labels.dtype.kind == "i" and bool((part.labels == NO_LABEL).all())
+    return not part.has_boxes and part.labels.dtype.kind == "i" and bool((part.labels == NO_LABEL).all())

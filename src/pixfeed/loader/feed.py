@@ -34,6 +34,7 @@ from pixfeed.sources.stored import Stored
 BLOCK_BYTES = 16 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
 CHUNK_SECONDS = 0.02  # Long enough to hide the work under the GIL, short enough to share out evenly.
 CHUNK_BYTES = 32 << 20  # of results, at most
+CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
 FIRST_CHUNK = 8  # samples, until their cost is known
 OWN_ARRAYS_CHUNK = 32  # about the most, when the size of the results is not known
 
@@ -59,10 +60,8 @@ class Line:
         if settings.shape:
             image_bytes = math.prod(settings.shape) * np.dtype(settings.recipe.dtype).itemsize
             batches = max(BLOCK_BYTES // (order.batch_size * image_bytes), 1)
-            self.block_size, self.largest_chunk = (
-                min(order.batch_size * batches, len(order)),
-                CHUNK_BYTES // image_bytes,
-            )
+            self.block_size = min(order.batch_size * batches, len(order))
+            self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
         self.seek_memory = SeekMemory(len(data), seek_memory) if seek_memory and not data.image_shape else None
         self.chunk_size: float = FIRST_CHUNK
         self.disk = Disk()
@@ -247,7 +246,7 @@ class Feed:
     def _may_render(self, epoch: int) -> bool:
         """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""
         data = self.line.settings.data
-        is_dear = data.image_shape or data.lookahead or self.line.disk.is_slow
+        is_dear = data.image_shape or data.lookahead or (self.line.disk.is_slow and self.line.settings.readers)
         return epoch <= self.epoch + (not is_dear)
 
     def _top_up(self) -> None:

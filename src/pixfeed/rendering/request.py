@@ -220,7 +220,7 @@ class Request:
         with Turn(self.is_cancelled) as turn:
             turn.admit(held)
             run_passes(plan, self.recipe, images, floats, out, self.sink.stream, self.workspace)
-            if held:
+            if is_large:
                 self.workspace.trim_scratch()
             self.sink.filled(rows[images["state"] != records.DECLINED])
         self._lap("rendering")

@@ -1,0 +1,110 @@
+import os
+import threading
+import time
+from collections import Counter
+
+import numpy as np
+import pytest
+from loader.helpers import CORNER, TRAIN, epoch, eventually, numbered, open_paths, our_threads, write_photos
+from support import encode, texture
+
+import pixfeed as pf
+from pixfeed.loader.read_ahead import Disk
+from pixfeed.rendering import files
+from pixfeed.rendering.workspace import Workspace
+from pixfeed.sources.joined import Joined
+
+
+class SlowDisk:
+    """Delays every read of a file by the kernels, and has them report it."""
+
+    def __init__(self, monkeypatch):
+        self.seconds, self.reads, self.in_flight, self.most = 0.005, Counter(), 0, 0
+        lock, read = threading.Lock(), Workspace.read
+
+        def slow_read(workspace, images, exif):
+            count = read(workspace, images, exif)
+            if count and images["path"][0]:
+                with lock:
+                    self.in_flight += 1
+                    self.most = max(self.most, self.in_flight)
+                    self.reads["ahead" if "reader" in threading.current_thread().name else "late"] += count
+                time.sleep(count * self.seconds)
+                images["read_time"][:count] = self.seconds * 1e9
+                with lock:
+                    self.in_flight -= 1
+            return count
+
+        monkeypatch.setattr(Workspace, "read", slow_read)
+
+
+@pytest.fixture
+def paths(tmp_path):
+    return write_photos(tmp_path, 30)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_reads_in_flight_do_not_depend_on_the_threads(paths, threads, monkeypatch):
+    data = open_paths(paths * 10)
+    reference = pf.Loader(data, TRAIN, 16, shuffle=True)
+    expected = [epoch(reference).tobytes() for _ in range(2)]
+    reference.close()
+    disk = SlowDisk(monkeypatch)
+    with pf.Loader(data, TRAIN, 16, shuffle=True, threads=threads, readers=12) as loader:
+        assert [epoch(loader).tobytes() for _ in range(2)] == expected
+    assert 12 <= disk.most <= 12 + threads
+    assert disk.reads["late"] <= 60
+    assert 600 <= disk.reads.total() <= 660
+    assert eventually(lambda: not our_threads())
+
+
+@pytest.mark.parametrize(("seconds", "readers"), [(0, 32), (0.001, 0)])
+def test_no_readers_start_on_a_fast_disk_or_when_there_are_to_be_none(paths, seconds, readers, monkeypatch):
+    disk = SlowDisk(monkeypatch)
+    disk.seconds = seconds
+    with pf.Loader(open_paths(paths * 4), CORNER, 16, readers=readers) as loader:
+        list(loader)
+    assert set(disk.reads) == {"late"}
+
+
+def test_bad_files_changed_files_and_other_sources_among_slow_files(paths, monkeypatch):
+    paths[20].unlink()
+    paths[21].write_bytes(b"")
+    paths[22].unlink()
+    os.mkfifo(paths[22])
+    paths[23].write_bytes(paths[23].read_bytes() + bytes(3 << 20))  # more than a reader has room for
+    data = Joined([open_paths(paths * 3), numbered(30, 20)])
+    reference = pf.Loader(data, CORNER, 8, shuffle=True, on_error="skip", readers=0)
+    expected = epoch(reference)
+    reference.close()
+    disk = SlowDisk(monkeypatch)
+    loader = pf.Loader(data, CORNER, 8, shuffle=True, on_error="skip", threads=1)
+    np.testing.assert_array_equal(epoch(loader), expected)
+    assert loader.skipped == reference.skipped
+    assert disk.reads["ahead"] > 50
+    for path in paths[:20]:
+        path.write_bytes(encode(texture(30, 30, seed=99)))
+    batches = list(loader)
+    indices = epoch(batches, "indices")
+    assert (epoch(batches)[(indices < 90) & (indices % 30 < 20)] == CORNER(paths[0])).all()
+
+
+def test_the_verdict_follows_the_disk_and_ignores_a_few_waits():
+    disk = Disk()
+
+    def is_slow_after(times, waits):
+        for _ in range(times):
+            disk.note(Counter(reads=50, waits=waits, bytes=5000))
+        return disk.is_slow
+
+    assert not is_slow_after(20, waits=2)
+    assert is_slow_after(1, waits=50)
+    assert is_slow_after(20, waits=2)
+    assert not is_slow_after(20, waits=0)
+
+
+def test_the_kernels_time_their_reads(paths):
+    ranges, workspace = open_paths(paths).locate(np.arange(30)), Workspace()
+    images, began = files.file_records(ranges), time.monotonic_ns()
+    assert workspace.read(images, True) == 30
+    assert images["read_time"].min() >= 0 < images["read_time"].sum() < time.monotonic_ns() - began

@@ -92,7 +92,9 @@ class Plan:
         """The last pass if the next step `fits` into it, or else a new one."""
         last = self.passes[-1]
         if not fits or (last.affine and last.affine.bias_image):
-            self.finish()
+            # A new pass may be needed by other images only. Large plans are split before they run, so refuse then.
+            if len(last.size) == 1:
+                self.finish()
             self.passes.append(Pass(last.size))
         return self.passes[-1]
 

@@ -20,6 +20,8 @@ IMAGE = record(
     "row_stride pixel_stride channel_stride "  # of a raster, in values
     "scan restart_interval across down "  # of a JPEG: where its scan starts, and the luma blocks in an MCU
     "seek_slot seek_words "  # memory for its seek points, if `seek_words` is not 0
+    "terms "  # float32 (channels, 4): fill, gain, bias, and the gain of the bias image
+    "bias_image bias_stride "  # the float32 value for the output's first, and how many lie between rows; or 0
     "out",  # where the result goes
     tables=(np.int64, 9),  # where each JPEG component's quantiser, DC code and AC code are in the file
 )
@@ -42,6 +44,6 @@ PASS = record(
     "dtype interleaved "
     "unchanged "  # whether values stay 8-bit levels, with no gain or bias
     "stream "  # whether the output is too large to be worth caching
-    "terms "  # float32 (channels, 3): fill, gain and bias
-    "bias_image"  # float32 in the output's shape and layout, added last; or 0
+    "pads_last "  # whether the fill is a finished value, to which no gain or bias applies
+    "bias_plane"  # values between the channels of a bias image, or 0 without one
 )

@@ -166,7 +166,7 @@ def _render_images(
                         ring, buffers.ring_mask, row_size, first, factors, down.taps, down.direction, down.pitch, row
                     )
             resized = not (down.step and across.step)
-            write_row(settings, axes, across, row, planes, levels and resized, y, work, image.out)
+            write_row(image, settings, axes, across, row, planes, levels and resized, y, work)
         if decoder is not None and decoding:
             jpeg.finish(decoder[0], image)
     _publish()

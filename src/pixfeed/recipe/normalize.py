@@ -1,7 +1,7 @@
 """The step that subtracts the mean and divides by the std."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.draws import Draws
-from pixfeed.recipe.plan import Affine, Plan
+from pixfeed.recipe.passes import Affine
+from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 from pixfeed.stats.values import BYTE_SCALE, Stats
 
@@ -84,10 +85,7 @@ class Normalize(Step):
                 affine = Affine(self.scale / std, -mean / std)
             else:
                 bias = (-mean / std[:, None, None]).astype(np.float32)
-                laid_out = cache(
-                    lambda interleaved: np.ascontiguousarray(bias.transpose(1, 2, 0) if interleaved else bias)
-                )
-                affine = Affine(self.scale / std, np.zeros(count), laid_out)
+                affine = Affine(self.scale / std, np.zeros(count), np.stack((bias, bias[..., ::-1])).copy(order="C"))
             self._affines[channels, count] = affine
         return self._affines[channels, count]
 

@@ -1,16 +1,16 @@
 """Folds steps into as few passes over the pixels as gives exactly the same result. Pairs are (rows, columns)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoding.options import MAX_PIXELS
-from pixfeed.kernels.records import AXIS
+from pixfeed.recipe.boxes import Boxes, Floats, Move
+from pixfeed.recipe.passes import Affine, Edit, Pairs, Pass
 
-Pairs = NDArray[np.int64]  # (samples, 2)
 MAX_SIDE = 1 << 30  # of an image between steps, of which a crop may keep little
 OVERSHOOTING = ("bicubic", "lanczos")
 
@@ -23,57 +23,53 @@ class Unfit(Exception):
         self.reasons = reasons
 
 
-@dataclass(frozen=True, slots=True)
-class Affine:
-    """x · gain + bias + bias_image"""
+class Split(Exception):
+    """The images go different ways, so each of `groups` must be planned on its own."""
 
-    gain: NDArray[np.float64]
-    bias: NDArray[np.float64]
-    bias_image: Callable[[bool], NDArray[np.float32]] | None = None  # given whether channels are interleaved
-
-
-class Pass:
-    """One trip over the pixels. The geometric fields are those of `records.AXIS`: pairs, or what broadcasts to them."""
-
-    def __init__(self, size: Pairs) -> None:
-        self.crop_size = self.scaled = self.kept_size = self.size = size
-        self.crop_start: Any = 0
-        self.kept_start: Any = 0
-        self.offset: Any = 0
-        self.flip_before: Any = False
-        self.flip_after: Any = False
-        self.resampling: tuple[str, bool] | None = None  # the filter, and whether it is Pillow's
-        self.padding: tuple[str, tuple[float, ...]] | None = None  # the mode and the fill
-        self.affine: Affine | None = None
-        self.cropped = False
-
-    def views(self) -> NDArray[np.void]:
-        fields = AXIS.names or ()
-        views = np.empty((*self.size.shape, len(fields)), np.int64)
-        for i, name in enumerate(fields):
-            views[..., i] = getattr(self, name)
-        return views.view(AXIS)[..., 0]
-
-    def forget_hidden(self) -> None:
-        """Keep only what the output shows, so that padding and filters see nothing that was cropped away."""
-        if self.cropped:
-            before, after = np.maximum(-self.offset, 0), np.maximum(self.offset + self.kept_size - self.size, 0)
-            self.kept_start = self.kept_start + np.where(self.flip_after, after, before)
-            self.kept_size = np.maximum(self.kept_size - before - after, 0)
-            self.offset, self.cropped = self.offset + before, False
+    def __init__(self, groups: list[NDArray[np.bool_]]) -> None:
+        super().__init__(groups)
+        self.groups = groups
 
 
 class Plan:
-    """What is to be done to several images. Steps call its methods in their order."""
+    """What is to be done to several images. Steps call its methods in their order.
 
-    def __init__(self, size: Pairs, channels: str, channel_count: int) -> None:
+    An image's result must never depend on which others are planned with it.
+    """
+
+    def __init__(self, size: Pairs, channels: str, channel_count: int, boxes: Boxes | None = None) -> None:
         self.passes = [Pass(size)]
         self.channels, self.channel_count = channels, channel_count
+        self.source_size = self.size = size  # `size` is each image's after the steps so far
+        self.given_boxes = boxes  # as the source has them, which may be beyond the image
+        self._boxes = boxes and boxes.clipped(size)
+        self._moves: list[Callable[[], Move]] = []  # Most plans never need them, so they are made on demand.
+        self._followed = 0  # how many of them the boxes have been through
+        self._after_affine = False
 
     @property
-    def size(self) -> Pairs:
-        """Each image's size after the steps so far."""
-        return self.passes[-1].size
+    def boxes(self) -> Boxes | None:
+        """Where the boxes are after the steps so far. A step may set it, to drop some."""
+        if self._boxes:
+            for move in self._moves[self._followed :]:
+                self._boxes = self._boxes.moved(move())
+        self._followed = len(self._moves)
+        return self._boxes
+
+    @boxes.setter
+    def boxes(self, boxes: Boxes | None) -> None:
+        self._boxes, self._followed = boxes, len(self._moves)
+
+    def content(self) -> Floats:
+        """(samples, 4): the box around what is picture and not padding, or zeros if there is none."""
+        boxes = reduce(lambda boxes, move: boxes.moved(move()), self._moves, Boxes.around(self.source_size))
+        corners = np.zeros((len(self.size), 4))
+        corners[boxes.owners] = boxes.corners
+        return corners
+
+    def matrices(self) -> Floats:
+        """(samples, 3, 3): from the source's (x, y, 1) to the result's."""
+        return reduce(lambda before, move: move().matrices() @ before, self._moves, Move(self.size).matrices())
 
     def refuse(self, unfit: Any, remedy: str) -> None:
         if unfit.any():
@@ -82,20 +78,33 @@ class Plan:
                 {i: f"is {sizes[i][0]:,} high and {sizes[i][1]:,} wide {remedy}" for i in unfit.nonzero()[0].tolist()}
             )
 
+    def branch(self, choices: NDArray[Any]) -> int:
+        """The choice that all the images share. If they differ, planning starts again for each choice."""
+        if (choices != choices[0]).any():
+            raise Split([choices == choice for choice in np.unique(choices)])
+        return int(choices[0])
+
     def finish(self) -> None:
+        self._pass(fits=True)
+        self._check_size()
+
+    def _check_size(self) -> None:
         self.refuse(
             self.size.prod(axis=1) > MAX_PIXELS,
             f"after resizing, above the limit of {MAX_PIXELS:,} pixels. Give Resize a max_size",
         )
 
+    def _check_held_size(self) -> None:
+        # A new pass may be needed by other images only. Large plans are split before they run, so refuse then.
+        if len(self.size) == 1:
+            self._check_size()
+
     def _pass(self, fits: bool) -> Pass:
         """The last pass if the next step `fits` into it, or else a new one."""
-        last = self.passes[-1]
-        if not fits or (last.affine and last.affine.bias_image):
-            # A new pass may be needed by other images only. Large plans are split before they run, so refuse then.
-            if len(last.size) == 1:
-                self.finish()
-            self.passes.append(Pass(last.size))
+        if not fits or self.passes[-1].edits:
+            self._check_held_size()
+            self.passes.append(Pass(self.size))
+        self._after_affine = False
         return self.passes[-1]
 
     def _pairs(self, size: Any) -> Pairs:
@@ -105,17 +114,19 @@ class Plan:
 
     def crop(self, start: Any, size: Any) -> None:
         """Keep a rectangle that lies within each image."""
-        view = self._pass(fits=True)
-        view.offset, view.size, view.cropped = view.offset - start, self._pairs(size), True
+        size = self._pairs(size)
+        self._pass(fits=True).crop(start, size)
+        self.size = size
+        self._moves.append(lambda: Move(size, shift=-start, cuts=True))
 
     def flip(self, where: NDArray[np.bool_]) -> None:
         """`where` is (samples, 2): flip top to bottom, and left to right."""
-        view = self._pass(fits=True)
-        view.offset = np.where(where, view.size - view.kept_size - view.offset, view.offset)
-        view.flip_after = view.flip_after ^ where
+        size = self.size
+        self._pass(fits=True).flip(where)
+        self._moves.append(lambda: Move(size, 1.0 - 2 * where, size * where))
 
     def resize(self, size: Any, filter: str, antialias: bool) -> None:
-        size = self._pairs(size)
+        before, size, self._after_affine = self.size, self._pairs(size), False
         self.refuse((size > MAX_SIDE).any(axis=1), "and too thin to resize. Give Resize a max_size")
         if antialias and filter in OVERSHOOTING:
             # Pillow clamps between its two passes, so their order shows. The kernel goes across first, and so does
@@ -128,26 +139,49 @@ class Plan:
                 between[down_first] = (self.size - lost * (1, 0))[down_first]
                 self._resample(between, filter, antialias)
         self._resample(size, filter, antialias)
+        self._moves.append(lambda: Move(size, size / before))
 
     def _resample(self, size: Pairs, filter: str, antialias: bool) -> None:
         last = self.passes[-1]
-        if (size == last.size).all():
-            return
-        view = self._pass(fits=not (last.resampling or last.padding or last.affine))
-        view.forget_hidden()
-        view.crop_start, view.crop_size, view.flip_before = view.kept_start, view.kept_size, view.flip_after
-        view.scaled = view.kept_size = view.size = size
-        view.kept_start, view.flip_after, view.resampling = 0, False, (filter, antialias)
+        if (size != self.size).any():
+            self._pass(fits=not (last.resampling or last.padding or last.affine)).resize(size, filter, antialias)
+            self.size = size
 
     def pad(self, before: Any, after: Any, mode: str = "constant", fill: tuple[float, ...] = (0.0,)) -> None:
         """Add rows and columns. No amount may be negative."""
-        added, last = before + after, self.passes[-1]
+        added, last, self._after_affine = before + after, self.passes[-1], False
         if not added.any():
             return
-        joins = last.padding is None or (mode == "constant" and last.padding == (mode, fill))
-        view = self._pass(fits=joins and not last.affine)
-        view.forget_hidden()
-        view.offset, view.size, view.padding = view.offset + before, view.size + added, (mode, fill)
+        joins = mode == "constant" and last.padding == (mode, fill) and last.pads_last == bool(last.affine)
+        view = self._pass(fits=(joins or not last.shows_padding()) and (mode == "constant" or not last.has_image))
+        view.pad(before, added, mode, fill)
+        size = self.size = view.size
+        self._moves.append(lambda: Move(size, shift=before))
 
     def normalize(self, affine: Affine) -> None:
-        self._pass(fits=not self.passes[-1].affine).affine = affine
+        last = self.passes[-1]
+        # Joining changes the rounding, so it may depend on the steps alone.
+        if self._after_affine and last.affine and affine.image is None:
+            last.affine = last.affine.then(affine)
+        else:
+            self._pass(fits=not last.affine).affine = affine
+        self._after_affine = True
+
+    def edit(
+        self,
+        function: Callable[[int, NDArray[Any]], NDArray[Any]],
+        where: NDArray[np.bool_] | None = None,
+        size: Any = None,
+        warp: Floats | None = None,
+    ) -> None:
+        """Hand each image, or those `where` says, to `function`: see `Edit`. Channels are in the recipe's order.
+
+        If it moves pixels, `warp` says how, as in `Move`, and `size` may change. Both cover the other images too.
+        """
+        self._after_affine = False
+        if where is None or where.any():
+            self._check_held_size()
+            after = self.size = self.size if size is None else self._pairs(size)
+            self.passes[-1].edits.append(Edit(function, where, after))
+            if warp is not None:
+                self._moves.append(lambda: Move(after, warp=warp, cuts=True))

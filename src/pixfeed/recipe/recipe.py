@@ -11,9 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 from pixfeed.decoding.options import DecodeOptions
 from pixfeed.kernels.records import DTYPES
 from pixfeed.recipe import arguments
+from pixfeed.recipe.boxes import Boxes
 from pixfeed.recipe.draws import Draws, Keys
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.recipe.plan import Pairs, Plan, Unfit
+from pixfeed.recipe.passes import Pairs
+from pixfeed.recipe.plan import Plan, Unfit
 from pixfeed.recipe.step import Step
 
 CHANNEL_COUNTS = {"RGB": 3, "BGR": 3, "gray": 1, "RGBA": 4}
@@ -90,9 +92,9 @@ class Recipe:
 
         return load_recipe(path)
 
-    def plan(self, sizes: Pairs, channel_count: int, keys: Keys) -> Plan:
-        """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step."""
-        plan = Plan(sizes, self.channels, channel_count)
+    def plan(self, sizes: Pairs, channel_count: int, keys: Keys, boxes: Boxes | None = None) -> Plan:
+        """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step, and may `Split`."""
+        plan = Plan(sizes, self.channels, channel_count, boxes)
         for number, step in enumerate(self.steps):
             step.plan(plan, Draws(keys, number))
         plan.finish()

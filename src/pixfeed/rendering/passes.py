@@ -1,12 +1,14 @@
 """Runs a plan's passes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.kernels import records
-from pixfeed.recipe.plan import Pairs, Pass, Plan
+from pixfeed.recipe.passes import Affine, Pairs, Pass
+from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records, Workspace
@@ -21,6 +23,12 @@ def rasters(addresses: Any, shapes: Any, strides: Any, count: int) -> Records:
     return images
 
 
+def rasters_of(arrays: Sequence[NDArray[Any]]) -> Records:
+    """Records for (h, w, c) arrays of one type, which the caller keeps alive."""
+    shapes, strides = np.array([array.shape for array in arrays]).T, np.array([array.strides for array in arrays]).T
+    return rasters([array.ctypes.data for array in arrays], shapes, strides // arrays[0].itemsize, len(arrays))
+
+
 def upright_sizes(images: Records) -> Pairs:
     sizes = np.empty((len(images), 2), np.int64)
     sizes[:, 0], sizes[:, 1] = images["height"], images["width"]
@@ -30,8 +38,8 @@ def upright_sizes(images: Records) -> Pairs:
 def run_passes(
     plan: Plan, recipe: Recipe, images: Records, floats: bool, out: Any, stream: bool, workspace: Workspace
 ) -> None:
-    """Render `images` to the addresses `out`. Between passes they are planar, and 8-bit for as long as they can be."""
-    count, source = plan.channel_count, None
+    """Render `images` to the addresses `out`. Between passes they are 8-bit for as long as they can be."""
+    count, stored, source = plan.channel_count, images, None
     for view in plan.passes:
         is_last, makes_floats = view is plan.passes[-1], floats or view.affine is not None
         dtype = recipe.dtype if is_last else "float32" if makes_floats else "uint8"
@@ -39,13 +47,12 @@ def run_passes(
             images["out"] = out
         else:
             heights, widths = view.size.T
-            sizes = heights * widths * (count * np.dtype(dtype).itemsize)
-            between = np.zeros(sizes.sum(), np.uint8)
-            images["out"] = address_of(between) + sizes.cumsum() - sizes
-        interleaved = is_last and recipe.layout == "HWC"
-        terms = _terms(view, count)
-        bias_image = view.affine.bias_image(interleaved) if view.affine and view.affine.bias_image else None
+            sizes = heights * widths * count
+            between, starts = np.empty(sizes.sum(), dtype), sizes.cumsum() - sizes
+            images["out"] = address_of(between) + starts * between.itemsize
         filter, antialias = view.resampling or ("nearest", True)
+        terms = _terms(view, count)
+        images["terms"] = address_of(terms) + (np.arange(len(images)) * terms[0].nbytes if len(terms) > 1 else 0)
         settings = {
             "filter": records.FILTERS.index(filter),
             "antialias": antialias,
@@ -54,21 +61,67 @@ def run_passes(
             "to_gray": recipe.channels == "gray",
             "reverse_channels": recipe.channels == "BGR" and source is None,
             "dtype": records.DTYPES.index(dtype),
-            "interleaved": interleaved,
+            "interleaved": recipe.layout == "HWC" if is_last else bool(view.edits),
             "unchanged": dtype == "uint8" and not makes_floats,
             "stream": stream and is_last,
-            "terms": address_of(terms),
-            "bias_image": 0 if bias_image is None else address_of(bias_image),
+            "pads_last": view.pads_last,
+            "bias_plane": _place_bias_image(view, images),
         }
         shared = np.array([tuple(settings[name] for name in records.PASS.names or ())], records.PASS)
         workspace.draw(images, view.views(), shared, floats)
-        if not is_last:
-            source, floats = between, makes_floats  # The name keeps the memory alive through the next pass.
+        if is_last:
+            return
+        floats, declined = makes_floats, (stored["state"] == records.DECLINED).nonzero()[0].tolist()
+        for i in declined:  # It is rendered again later, but goes along, and must not hold stray NaNs.
+            between[starts[i] : starts[i] + sizes[i]] = 0
+        if view.edits:  # `source` keeps the memory alive through the next pass.
+            parts = zip(np.split(between, starts[1:]), view.size.tolist(), strict=True)
+            source = _edited([part.reshape(*size, count) for part, size in parts], view, declined)
+            images = rasters_of(source)
+        else:
+            source = [between]
             images = rasters(images["out"], (heights, widths, count), (widths, 1, heights * widths), len(images))
 
 
+def _edited(arrays: list[NDArray[Any]], view: Pass, declined: list[int]) -> list[NDArray[Any]]:
+    edits = [(edit, edit.size.tolist(), None if edit.where is None else edit.where.tolist()) for edit in view.edits]
+    for i, pixels in enumerate(arrays):  # One image at a time, which then stays in the cache.
+        dtype, count = pixels.dtype, pixels.shape[2]
+        for edit, sizes, where in edits:
+            if i in declined:
+                pixels = np.zeros((*sizes[i], count), dtype)
+            elif where is None or where[i]:
+                pixels = edit.function(i, pixels)
+                pixels = pixels[..., None] if pixels.ndim == 2 else pixels  # as OpenCV returns one channel
+            if pixels.shape != (*sizes[i], count) or pixels.dtype != dtype or not pixels.flags.aligned:
+                raise RuntimeError(
+                    f"A step promised {dtype} {(*sizes[i], count)}, and gave {pixels.dtype} {pixels.shape}"
+                )
+        arrays[i] = pixels
+    return arrays
+
+
 def _terms(view: Pass, count: int) -> NDArray[np.float32]:
-    terms = np.empty((count, 3), np.float32)
-    terms[:, 0] = view.padding[1] if view.padding else 0
-    terms[:, 1], terms[:, 2] = (view.affine.gain, view.affine.bias) if view.affine else (1, 0)
+    """(1 or samples, channels, 4)"""
+    affine = view.affine or Affine(1, 0)
+    terms = np.empty(
+        (len(view.size) if max(np.ndim(affine.gain), np.ndim(affine.bias)) > 1 else 1, count, 4), np.float32
+    )
+    terms[..., 0], terms[..., 3] = view.padding[1] if view.padding else 0, affine.image_gain
+    terms[..., 1], terms[..., 2] = affine.gain, affine.bias
     return terms
+
+
+def _place_bias_image(view: Pass, images: Records) -> int:
+    """Point each image at the value that belongs to its output's corner. Return the size of a channel."""
+    if view.affine is None or (image := view.affine.image) is None:
+        return 0
+    height, width = image.shape[2:]
+    top, left = np.broadcast_to(-view.image_offset, view.size.shape).T
+    upside_down, mirrored = np.broadcast_to(view.image_flip, view.size.shape).T
+    start = mirrored * image[0].size + np.where(upside_down, height - 1 - top, top) * width + left
+    images["bias_image"], images["bias_stride"] = (
+        address_of(image) + start * image.itemsize,
+        np.where(upside_down, -width, width),
+    )
+    return int(height * width)

@@ -14,7 +14,7 @@ from pixfeed.decoding.options import ON_SIZE
 from pixfeed.errors import DataError
 from pixfeed.kernels import records
 from pixfeed.recipe.draws import Keys
-from pixfeed.recipe.plan import Plan, Unfit
+from pixfeed.recipe.plan import Plan, Split, Unfit
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.files import (
     check_length,
@@ -25,7 +25,7 @@ from pixfeed.rendering.files import (
     tally_reads,
 )
 from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
-from pixfeed.rendering.passes import rasters, run_passes, upright_sizes
+from pixfeed.rendering.passes import rasters, rasters_of, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sinks import Rows, Sink
 from pixfeed.rendering.workspace import Records, Workspace
@@ -163,8 +163,7 @@ class Request:
 
     def _draw_group(self, group: list[Decoded]) -> None:
         rows, arrays, orientations = zip(*group, strict=True)
-        shapes, strides = np.array([array.shape for array in arrays]).T, np.array([array.strides for array in arrays]).T
-        images = rasters([array.ctypes.data for array in arrays], shapes, strides, len(group))
+        images = rasters_of(arrays)
         images["orientation"] = orientations
         self._draw(images, np.array(rows))
 
@@ -201,6 +200,10 @@ class Request:
         sizes = upright_sizes(images)
         try:
             plan = self.recipe.plan(sizes, count or self.recipe.channel_count(), self.keys[rows])
+        except Split as split:
+            for group in split.groups:
+                self._draw(images, rows, group, count, floats)
+            return
         except Unfit as unfit:
             fit = np.ones(len(rows), bool)
             fit[list(unfit.reasons)] = False
@@ -227,4 +230,5 @@ class Request:
 
     def _is_too_much(self, plan: Plan) -> bool:
         held = plan.passes if self.sink.is_transient else plan.passes[:-1]
-        return any(view.size.prod(axis=1).sum() > GROUP_PIXELS for view in held)
+        sizes = [view.size for view in held] + [edit.size for view in held for edit in view.edits]
+        return any(size.prod(axis=1).sum() > GROUP_PIXELS for size in sizes)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.recipe.plan import Pairs
+from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.memory import address_of
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.loader.sweep import Chunk
-from pixfeed.recipe.plan import Pairs
+from pixfeed.recipe.passes import Pairs
 from pixfeed.rendering.memory import address_of, aligned_bytes
 from pixfeed.rendering.request import Failure
 from pixfeed.rendering.sinks import Rows

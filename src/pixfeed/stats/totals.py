@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.kernels import sums as kernels
-from pixfeed.recipe.plan import Pairs
+from pixfeed.recipe.passes import Pairs
 from pixfeed.sources import Source
 from pixfeed.stats.values import Stats, pooled
 

@@ -10,15 +10,16 @@ from pixfeed.kernels.records import FLOAT16, FLOAT32, INT8, UINT8
 from pixfeed.kernels.resampling.filters import whole_levels
 from pixfeed.kernels.simd import Pointer, Value, bytes_at, constant, floats_at, loop, traced, when
 
-FILL, GAIN, BIAS, TERMS = range(4)
+FILL, GAIN, BIAS, IMAGE_GAIN, TERMS = range(5)
 COPY_STEP = 32
 SLACK = 32  # values that a row may be written past its end
 
 
 @traced
-def _fill(value: Value, start: Value, stop: Value, out: Pointer) -> None:
+def _fill(value: Value, plain: Value, terms: Pointer, start: Value, stop: Value, out: Pointer) -> None:
     for x in loop(start, stop, 16):
-        out.store(x, constant(value, np.float32, 16))
+        values = constant(value, np.float32, 16)
+        out.store(x, plain.where(values, values * terms[GAIN] + terms[BIAS]))  # rounded just as a pixel would be
 
 
 @traced
@@ -85,11 +86,11 @@ def _store(row: Pointer, count: Value, dtype: Value, stream: Value, out: Pointer
 
 
 @traced
-def _add(values: Pointer, count: Value, row: Pointer) -> None:
+def _add(values: Pointer, gain: Value, count: Value, row: Pointer) -> None:
     for x in loop(0, count - 15, 16):
-        row.store(x, row.load(x, 16) + values.load(x, 16))
+        row.store(x, values.load(x, 16) * gain + row.load(x, 16))
     for x in loop(count & -16, count):
-        row[x] += values[x]
+        row[x] = values[x] * gain + row[x]
 
 
 @kernel
@@ -100,7 +101,7 @@ def room_for_row(channels: int, width: int) -> int:
 
 @kernel
 def write_row(
-    settings: Any, axes: Any, across: Any, rows: Pointer, planes: int, levels: bool, y: int, work: Pointer, out: int
+    image: Any, settings: Any, axes: Any, across: Any, rows: Pointer, planes: int, levels: bool, y: int, work: Pointer
 ) -> None:
     """Write output row `y` from `planes` filtered rows, or from the fill alone if there are none.
 
@@ -109,23 +110,25 @@ def write_row(
     height, width, channels = axes[0].size, axes[1].size, settings.channels
     stride, begin, count = (width + SLACK + 15) & -16, across.begin, across.count if planes else 0
     for c in range(channels):
-        terms, row = floats_at(settings.terms) + TERMS * c, work + c * stride
-        fill = terms[FILL] * terms[GAIN] + terms[BIAS]
-        _fill(fill, 0, begin, row)
+        terms, row = floats_at(image.terms) + TERMS * c, work + c * stride
+        fill, plain = terms[FILL], settings.pads_last != 0
+        _fill(fill, plain, terms, 0, begin, row)
         if c == 3 and planes < 4:  # Alpha, for an image that has none.
-            _fill(255 * terms[GAIN] + terms[BIAS], begin, begin + count, row)
+            _fill(255, False, terms, begin, begin + count, row)
         else:
             plane = 0 if planes == 1 else 2 - c if settings.reverse_channels else c
             _normalise(rows + plane * across.pitch, count, levels, terms, row + begin)
-        _fill(fill, begin + count, width, row)
+        _fill(fill, plain, terms, begin + count, width, row)
+        if settings.bias_plane:
+            start, length = (begin, count) if settings.pads_last else (0, width)
+            biases = floats_at(image.bias_image) + (c * settings.bias_plane + y * image.bias_stride + start)
+            _add(biases, terms[IMAGE_GAIN], length, row + start)
     if settings.interleaved and channels > 1:
         _interleave(work, stride, width, channels, work + channels * stride)
         work, width, channels = work + channels * stride, width * channels, 1
     for c in range(channels):
         at = (c * height + y) * width
-        if settings.bias_image:
-            _add(floats_at(settings.bias_image) + at, width, work + c * stride)
-        _store(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(out), at)
+        _store(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(image.out), at)
 
 
 @traced

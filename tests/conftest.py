@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from hypothesis import settings
+
+# Both would report their use over the network.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", NNCF_CI="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -111,15 +111,20 @@ class RandomResizedCrop(Step):
 
 @dataclass(frozen=True, repr=False)
 class Letterbox(Step):
-    """Fit the image into `size`, keeping its aspect, and centre it on `fill`. An odd pixel goes below or right."""
+    """Fit the image into `size`, keeping its aspect, and centre it on `fill`. An odd pixel goes below or right.
+
+    The side that does not fill `size` is rounded to the "nearest" pixel, or with "floor" down.
+    """
 
     size: Size
     fill: Fill = 114
     interpolation: str = "bilinear"
     antialias: bool = False
+    rounding: str = "nearest"
 
     def __post_init__(self) -> None:
         self._keep(size=arguments.height_and_width(self.size), fill=arguments.numbers("fill", self.fill))
+        self._keep(rounding=arguments.choice("rounding", self.rounding, ("nearest", "floor")))
         self._keep(**_resampling(self.interpolation, self.antialias))
 
     @property
@@ -130,7 +135,10 @@ class Letterbox(Step):
         check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        ratio = (self.fixed_size / plan.size).min(axis=1, keepdims=True)
-        plan.resize(np.maximum(np.rint(plan.size * ratio), 1), self.interpolation, self.antialias)
+        if self.rounding == "floor":  # In integers, or the side that fills could fall one short.
+            size = np.minimum(plan.size * self.fixed_size[::-1] // plan.size[:, ::-1], self.fixed_size)
+        else:
+            size = np.rint(plan.size * (self.fixed_size / plan.size).min(axis=1, keepdims=True))
+        plan.resize(np.maximum(size, 1), self.interpolation, self.antialias)
         room = self.fixed_size - plan.size
         plan.pad(room // 2, room - room // 2, "constant", self.fill)  # type: ignore[arg-type]

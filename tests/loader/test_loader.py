@@ -75,6 +75,7 @@ def test_bytes_depend_on_neither_threads_nor_batch_size(photos, kind, threads, b
     with pf.Loader(data, TRAIN, 5, shuffle=True, seed=3, threads=1, seek_memory=0) as plain:
         expected = [epoch(plain).tobytes() for _ in range(3)]
     monkeypatch.setattr(feed, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(feed, "SEEK_PIXELS", 60 * 60)  # so that some of the files get seek points
     with pf.Loader(data, TRAIN, batch_size, shuffle=True, seed=3, threads=threads) as loader:
         assert [epoch(loader).tobytes() for _ in range(3)] == expected
     assert len(set(expected)) == 3

@@ -158,6 +158,18 @@ def test_memory_is_flat_over_epochs(photos):
     assert max(map(float, run(photos, script).split())) < 40
 
 
+def test_small_images_take_no_memory_for_seek_points(photos):
+    script = """
+    loader = pf.Loader(data[np.zeros(20_000, int)], pf.Recipe(pf.RandomCrop(4)), 64, threads=2)
+    next(iter(loader))
+    before = megabytes("VmRSS")
+    for batch in loader:
+        pass
+    print(megabytes("VmRSS") - before)
+    """
+    assert float(run(photos, script)) < 50  # A page for each would be 80 MB.
+
+
 def test_memory_is_bounded_with_large_images(photos, tmp_path, monkeypatch):
     monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(1 << 20))  # These small stand-ins then go back as huge ones do.
     large, exif = Image.new("RGB", (3000, 2000), "teal"), Image.Exif()

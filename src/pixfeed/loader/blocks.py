@@ -32,7 +32,7 @@ class Blocks:
         keys = places[self.numbers[shuffled]] * count + np.arange(count)
         keys.sort()
 
-        teams = min(max(np.count_nonzero(self.sizes > 1) // min(self.window, MIN_BLOCKS), 1), world_size)
+        teams = min(max(int(np.count_nonzero(self.sizes > 1)) // min(self.window, MIN_BLOCKS), 1), world_size)
         team_of = np.arange(world_size) * teams // world_size
         members = np.flatnonzero(team_of == team_of[rank])
         whole, rest = divmod(count, world_size)

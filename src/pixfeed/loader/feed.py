@@ -36,6 +36,7 @@ CHUNK_SECONDS = 0.02  # Long enough to hide the work under the GIL, short enough
 CHUNK_BYTES = 32 << 20  # of results, at most
 CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
 FIRST_CHUNK = 8  # samples, until their cost is known
+SEEK_PIXELS = 128 * 128  # In a smaller image there is too little to jump over to be worth the memory.
 OWN_ARRAYS_CHUNK = 32  # about the most, when the size of the results is not known
 
 
@@ -62,7 +63,8 @@ class Line:
             batches = max(BLOCK_BYTES // (order.batch_size * image_bytes), 1)
             self.block_size = min(order.batch_size * batches, len(order))
             self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
-        self.seek_memory = SeekMemory(len(data), seek_memory) if seek_memory and not data.image_shape else None
+        wants_points = seek_memory and not data.image_shape
+        self.seek_memory = SeekMemory(len(data), seek_memory, SEEK_PIXELS) if wants_points else None
         self.chunk_size: float = FIRST_CHUNK
         self.disk = Disk()
         self.first_sound = 0  # No earlier sample can stand in for a skipped batch.
@@ -193,7 +195,7 @@ class Feed:
     def stand_in(self, position: int) -> Block | None:
         """The first sound sample of the source, alone in a block, to take the place of a batch that was skipped."""
         line, shape = self.line, self.line.settings.shape
-        images = np.empty((1, *shape), line.settings.recipe.dtype) if shape else {}
+        images: Any = np.empty((1, *shape), line.settings.recipe.dtype) if shape else {}
         for index in range(line.first_sound, len(line.settings.data)):
             block = Block(self._epoch(self.epoch), position, np.array([index], np.int64), images)
             self._render_now(block, [0])
@@ -240,7 +242,7 @@ class Feed:
 
     def _new_block(self, number: int, start: int) -> Block:
         epoch, size = self._epoch(number), self.line.block_size
-        images = self._pool.take(self._ahead // size + 1) if self._pool else {}
+        images: Any = self._pool.take(self._ahead // size + 1) if self._pool else {}
         return Block(epoch, start, epoch.indices[start : start + size], images)
 
     def _may_render(self, epoch: int) -> bool:

@@ -103,6 +103,8 @@ class Request:
             stop = start + self.workspace.read(images[start:], options.exif)
             self._lap("reading")
             part, states = images[start:stop], images["state"][start:stop]
+            if self.seek_slots:
+                part["seek_words"] *= part["height"] * part["width"] >= self.seek_slots.min_pixels
             if options.value_range:  # The fast path has no windowing.
                 states[states == records.JPEG] = records.DECLINED
             self._draw(part, rows[start:stop], only=states == records.JPEG)

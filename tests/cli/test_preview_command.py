@@ -24,13 +24,18 @@ def test_replaces_nothing_unasked(run):
     assert Path("preview.png").read_bytes() == b"mine"
 
 
-@pytest.mark.parametrize("data", [".", "**/*.*"])
+@pytest.mark.parametrize("data", [".", "**/*.*", "*"])
 def test_adds_no_sample_to_the_data(run, monkeypatch, data):
     monkeypatch.chdir("photos/train")
     result = run("preview", data, "-n", 1)
     assert Path(result.out.removeprefix("Wrote ").partition(": ")[0]).is_file()
     assert "become a sample" in run("preview", data, "-o", "cat/sheet.png").error
     assert not list(Path().rglob("*.png"))
+
+
+def test_a_pattern_leaves_other_folders_free(run):
+    assert run("preview", "*.jpg", "-o", "photos/sheet.jpg").status == 0
+    assert "become a sample" in run("preview", "*.jpg", "-o", "sheet.jpg").error
 
 
 def test_a_bad_file(run):

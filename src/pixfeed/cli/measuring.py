@@ -78,7 +78,7 @@ class Meter:
         )
 
     def _loader(self, data: pf.Source, seed: int, **more: Any) -> pf.Loader:
-        return pf.Loader(data, shuffle=True, seed=seed, **self._options, **more)
+        return pf.Loader(data, shuffle=True, seed=seed, rank=0, world_size=1, **self._options, **more)
 
     def _start(self, data: pf.Source, seed: int) -> tuple[tuple[int, ...], float, bool]:
         """The first batch's shape, the wait for it with the loading of Numba, and whether kernels were compiled."""

@@ -45,6 +45,12 @@ def would_be_a_sample(path: Path, origins: Iterable[str]) -> bool:
         if os.path.isdir(origin):
             if any(place.is_relative_to(folder) for place in places for folder in (origin, origin.resolve())):
                 return True
-        elif fnmatchcase(str(places[0]), os.path.abspath(origin).replace("**/", "*")):
+        elif _matches(places[0], os.path.abspath(origin)):
             return True
     return False
+
+
+def _matches(path: Path, pattern: str) -> bool:
+    if "**" in pattern:
+        return fnmatchcase(str(path), pattern.replace("**/", "*"))
+    return any(place.match(pattern) for place in (path, *path.parents))

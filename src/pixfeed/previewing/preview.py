@@ -81,7 +81,7 @@ def preview(
     batch_size = max(min(len(chosen), BATCH_VALUES // math.prod(shape)), 1) if shape else 1
 
     def load(recipe: Recipe) -> Loader:
-        return Loader(data[chosen], recipe, batch_size, seed=seed, on_error=on_error or "raise")
+        return Loader(data[chosen], recipe, batch_size, seed=seed, rank=0, world_size=1, on_error=on_error or "raise")
 
     tiles, floats = [], holds_floats(data)
     with _numbered_as_in_the_whole(chosen), load(recipe) as loader:

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
+from pixfeed.loader.announcing import Announcer
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.crew import Crew, Task
-from pixfeed.loader.feed import CHUNK_SECONDS, FIRST_CHUNK
+from pixfeed.loader.feed import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
@@ -25,7 +26,6 @@ from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
 
 T = TypeVar("T")
-MAX_CHUNK = 4096  # samples; it bounds what is held when cheap ones are followed by dear ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,6 @@ class Chunk:
 class _Job:
     indices: NDArray[np.int64]
     task: Task = field(init=False)
-    is_located: bool = False
     seconds: float = 0
     failures: dict[int, Failure] = field(default_factory=dict)
     result: Any = None
@@ -79,7 +78,8 @@ def sweep(
         return np.arange(start, stop, dtype=np.int64) if indices is None else indices[start:stop]
 
     crew, jobs = Crew(threads), deque[_Job]()
-    done = cut = announced = 0
+    announcer = Announcer(data) if data.lookahead else None
+    done = cut = 0
     affordable: float = FIRST_CHUNK
     try:
         if progress:
@@ -87,13 +87,15 @@ def sweep(
         while done < total:
             while cut < total and len(jobs) <= 2 * threads:
                 # Chunks shrink towards the end, so that the threads finish together.
-                size = chunk_size or math.ceil(min(affordable, MAX_CHUNK, (total - cut) / threads + 1))
+                size = chunk_size or math.ceil(min(affordable, CHUNK_SAMPLES, (total - cut) / threads + 1))
                 stop = min(cut + size, total)
-                if data.lookahead and announced < (horizon := min(stop + data.lookahead, total)):
-                    data.prefetch(between(announced, horizon))
-                    announced = horizon
+                claim = None
+                if announcer:
+                    if (announced := cut + announcer.ahead) < (horizon := min(stop + data.lookahead, total)):
+                        announcer.announce(between(announced, horizon))
+                    claim = partial(announcer.claim, announcer.assign(stop - cut))
                 jobs.append(job := _Job(between(cut, stop)))
-                cut, job.task = stop, crew.submit(partial(_run, data, work, job))
+                cut, job.task = stop, crew.submit(partial(_run, data, work, job, claim))
             crew.wait(jobs[0].task)
             job = jobs.popleft()
             done += len(job.indices)
@@ -105,14 +107,21 @@ def sweep(
             yield job.result
     finally:
         crew.stop()
-        if announced:
-            data.release(np.concatenate([*(j.indices for j in jobs if not j.is_located), between(cut, announced)]))
+        if announcer:
+            announcer.give_up()
 
 
 def _run(
-    data: Source, work: Callable[[Chunk], Any], job: _Job, workspace: Workspace, is_cancelled: Callable[[], bool]
+    data: Source,
+    work: Callable[[Chunk], Any],
+    job: _Job,
+    claim: Callable[[], bool] | None,
+    workspace: Workspace,
+    is_cancelled: Callable[[], bool],
 ) -> None:
-    began, job.is_located = perf_counter(), True
+    if claim and not claim():
+        return
+    began = perf_counter()
     job.result = work(Chunk(job.indices, data.locate(job.indices), workspace, is_cancelled, job.failures))
     job.seconds = perf_counter() - began
 

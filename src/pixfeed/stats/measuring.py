@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
-from pixfeed.loader.sweep import MAX_CHUNK, Chunk, sweep
+from pixfeed.loader.feed import CHUNK_SAMPLES
+from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.sources import Source
@@ -37,7 +38,7 @@ class Measurer:
         self._wanted, self._threads = Wanted(data, channels, floats, mean_image, histogram and not floats), threads
         # Rounding depends on where floats are cut into chunks, so that must not follow the threads or the clock.
         fitting = FLOAT_CHUNK_VALUES // math.prod(shape) if shape and floats else None
-        self._chunk_size = None if fitting is None else min(max(fitting, FLOAT_CHUNK_SAMPLES), MAX_CHUNK)
+        self._chunk_size = None if fitting is None else min(max(fitting, FLOAT_CHUNK_SAMPLES), CHUNK_SAMPLES)
         load_kernels(self._recipe, data)
         load_sum_kernels(self._wanted)
 

@@ -200,6 +200,15 @@ def test_faulty_rows_and_files_can_be_skipped(tmp_path, form):
     assert one_pass(pf.open(tmp_path), on_error="skip")[2].tolist() == [0, 2, 5]
 
 
+def test_an_unknown_codec_does_not_abort_the_process(tmp_path):
+    pq.write_table(pa.table({"jpg": PHOTOS}), path := tmp_path / "a.parquet")
+    sound = path.read_bytes()
+    path.write_bytes(sound.replace(b"jpg\x15\x02\x16", b"jpg\x15\x13\x16"))
+    assert path.read_bytes() != sound
+    with pytest.raises(pf.DataError, match=r"a.parquet"):
+        one_pass(pf.open(path))
+
+
 def test_refusals(tmp_path, monkeypatch):
     (tmp_path / "a.parquet").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n")
     with pytest.raises(pf.DataError, match="git lfs pull"):

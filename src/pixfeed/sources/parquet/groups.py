@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -14,8 +13,8 @@ import pyarrow.parquet as pq
 from pixfeed.errors import DecodeError
 from pixfeed.sources.fetching import Items
 from pixfeed.sources.parquet.columns import Columns
+from pixfeed.sources.parquet.footer import Group, damage_reported
 from pixfeed.sources.storage import Files, LocalFiles
-from pixfeed.text import printable
 
 _LOCAL_BUFFER = 1 << 16  # With it, pyarrow reads page by page into memory that is still in the CPU's cache.
 _NO_BYTES = "holds no image bytes. Write the data set again with its images embedded"
@@ -42,63 +41,6 @@ class _Stream:
 
     def close(self) -> None:
         pass
-
-
-@contextmanager
-def damage_reported() -> Iterator[None]:
-    """pyarrow's complaints as `DecodeError`. A store that fails is no damage."""
-    try:
-        yield
-    except (ConnectionError, PermissionError, FileNotFoundError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise DecodeError(printable(" ".join(str(error).split()).rstrip("."))[:200]) from None
-
-
-def read_footer(files: Files, file: int) -> tuple[Any, Any]:
-    """A file's metadata and schema, or a `DecodeError`."""
-    with damage_reported():
-        reader = pq.ParquetFile(_Stream(files, file), pre_buffer=False)
-        return reader.metadata, reader.schema_arrow
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    file: int
-    number: int
-    first_row: int  # in its file
-    rows: int
-    start: int = 0  # of the images' bytes in the file
-    stored_bytes: int = 0
-    size: int = 0  # of the images' bytes in memory
-    is_plain: bool = False  # they are not compressed and there is no dictionary
-    has_levels: bool = False  # the column may hold nulls
-    is_empty: bool = False  # no row has any
-    fault: str = ""  # of a file without a readable footer, which stands as one sample
-
-
-def list_groups(files: Files, file: int, metadata: Any, columns: Columns) -> list[Group]:
-    """Raises `DecodeError`."""
-    groups, first = [], 0
-    with damage_reported():
-        paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
-        leaf = paths.index(columns.bytes_leaf or columns.path_leaf)
-        levels = metadata.schema.column(leaf).max_definition_level > 0
-        for number in range(metadata.num_row_groups):
-            rows, chunk = metadata.row_group(number).num_rows, metadata.row_group(number).column(leaf)
-            # Even repeats of one image take a bit each; this keeps a false count from using up the memory.
-            if rows != chunk.num_values or not 0 <= rows <= 1024 * files.sizes[file] - first:
-                raise DecodeError(f"row group {number} claims {rows:,} rows")
-            size = max(chunk.total_uncompressed_size, 0)
-            plain = chunk.compression == "UNCOMPRESSED" and not chunk.has_dictionary_page
-            plain &= 0 <= chunk.data_page_offset <= files.sizes[file] - chunk.total_compressed_size
-            nulls = chunk.statistics.null_count if chunk.is_stats_set and size < 1024 + rows else 0
-            empty = not columns.bytes_leaf or nulls == rows
-            place = chunk.data_page_offset, chunk.total_compressed_size
-            if rows:
-                groups.append(Group(file, number, first, rows, *place, size, plain, levels, empty))
-            first += rows
-    return groups
 
 
 class RowGroups:

@@ -6,28 +6,27 @@ Anything else is left to pyarrow, whose verdict stands.
 
 from typing import Any, BinaryIO
 
+from pixfeed.errors import DecodeError
+from pixfeed.formats.thrift import read_struct
+
 # Fields of parquet.thrift's PageHeader, and of its DataPageHeader and DataPageHeaderV2.
 _TYPE, _SIZE, _STORED_SIZE, _CHECKSUM, _V1, _V2 = 1, 2, 3, 4, 5, 8
 _COUNT, _V1_ENCODING, _V1_LEVEL_ENCODING = 1, 2, 3
 _V2_NULLS, _V2_ENCODING, _V2_LEVEL_BYTES, _V2_REPETITION_BYTES = 2, 4, 5, 6
 _DATA_PAGE, _DATA_PAGE_V2, _PLAIN, _RLE = 0, 3, 0, 3
-# Thrift's types.
-_TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
-_DEEPEST = 3  # a header, a data page's header, its statistics
-_MOST_FIELDS = 32
 
 
-class Irregular(Exception):
+class Irregular(DecodeError):
     """The column is not in the one form that is read here."""
 
 
 def find_values(stream: BinaryIO, start: int, size: int, rows: int, has_levels: bool) -> list[tuple[int, int]]:
-    """The offset and length of each of a column chunk's `rows` values, none of which is null."""
+    """The offset and length of each of a column chunk's `rows` values, none of which is null; or a `DecodeError`."""
     values: list[tuple[int, int]] = []
     position, end = start, start + size
     while 0 <= position < end:
         stream.seek(position)
-        header = _struct(stream, _DEEPEST)
+        header = read_struct(stream)
         position = stream.tell()
         count, levels = _layout(header, stream, has_levels)
         position, page_end = position + levels, position + header[_SIZE]
@@ -62,47 +61,6 @@ def _layout(header: dict[int, Any], stream: BinaryIO, has_levels: bool) -> tuple
     if not (regular and isinstance(page.get(_COUNT), int) and isinstance(levels, int)):
         raise Irregular
     return page[_COUNT], levels
-
-
-def _struct(stream: BinaryIO, depth: int) -> dict[int, Any]:
-    """The whole numbers and structures among a structure's fields."""
-    fields: dict[int, Any] = {}
-    number = 0
-    for _ in range(_MOST_FIELDS):
-        step, kind = divmod(_byte(stream), 16)
-        if not step and not kind:
-            return fields
-        number = number + step if step else _signed(stream)
-        if kind in (_I16, _I32, _I64):
-            fields[number] = _signed(stream)
-        elif kind == _STRUCT and depth > 1:
-            fields[number] = _struct(stream, depth - 1)
-        elif kind == _BINARY:
-            stream.seek(min(_unsigned(stream), 1 << 32), 1)
-        elif kind not in (_TRUE, _FALSE):
-            break
-    raise Irregular
-
-
-def _signed(stream: BinaryIO) -> int:
-    value = _unsigned(stream)
-    return (value >> 1) ^ -(value & 1)
-
-
-def _unsigned(stream: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        more, bits = divmod(_byte(stream), 128)
-        value |= bits << shift
-        if not more:
-            return value
-    raise Irregular
-
-
-def _byte(stream: BinaryIO) -> int:
-    if not (data := stream.read(1)):
-        raise Irregular
-    return data[0]
 
 
 def _length(stream: BinaryIO) -> int:

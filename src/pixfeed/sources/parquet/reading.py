@@ -26,7 +26,8 @@ from pixfeed.sources.layout import inherit_classes
 from pixfeed.sources.names import split_kinds
 from pixfeed.sources.parquet import pages
 from pixfeed.sources.parquet.columns import Columns, choose_columns
-from pixfeed.sources.parquet.groups import Group, RowGroups, list_groups, read_footer
+from pixfeed.sources.parquet.footer import Footer, Group
+from pixfeed.sources.parquet.groups import RowGroups
 from pixfeed.sources.parquet.labels import names_in, to_labelling
 from pixfeed.sources.parquet.opening import files_in
 from pixfeed.sources.reader import Target
@@ -126,9 +127,9 @@ def _label_columns(labels: Any) -> list[str] | None:
 
 def _open_file(files: Files, image_column: str | None, label_columns: list[str] | None, file: int) -> _File:
     try:
-        footer, schema = read_footer(files, file)
-        columns = choose_columns(files.names[file], schema, image_column, label_columns)
-        return _File(file, list_groups(files, file, footer, columns), footer, columns)
+        footer = Footer(files, file)
+        columns = choose_columns(files.names[file], footer.schema, image_column, label_columns)
+        return _File(file, footer.groups(columns), footer.metadata, columns)
     except DecodeError as error:
         if files.read(file, 0, 23) == b"version https://git-lfs":
             fault = "is a Git LFS pointer, not the data (`git lfs pull` fetches that)"
@@ -229,7 +230,8 @@ def _named_files(rows: RowGroups, labelling: Labelling, faults: dict[int, str], 
     """`Dataset.to_parquet` writes only the paths of images that were loaded from files."""
     column = _read_columns(rows, [rows.columns.path_leaf or ""], faults).flatten().column(0)
     names = column.to_pylist()
-    faults = {index: "has neither an image nor its path" for index, name in enumerate(names) if not name} | faults
+    unnamed = (index for index, name in enumerate(names) if not name or "\0" in name)
+    faults = dict.fromkeys(unnamed, "has neither an image nor its path") | faults
     if faults:
         raise DataError(f"{rows.key(min(faults))} {faults[min(faults)]}. Write the file again.")
     if root is None and not any("://" in name for name in names[:1]):
@@ -276,6 +278,6 @@ def _index(files: Files, groups: list[Group]) -> Index:
                 np.array(pages.find_values(stream, g.start, g.stored_bytes, g.rows, g.has_levels), np.int64)
                 for g in groups
             ]
-    except pages.Irregular:
+    except DecodeError:
         return {}, {}
     return {"ranges": np.concatenate(found)}, {}

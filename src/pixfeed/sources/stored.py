@@ -51,3 +51,13 @@ class Parts:
 
 
 Stored: TypeAlias = FileRanges | Encoded | Pixels | Parts
+
+
+def combined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Parts:
+    """`Parts` of forms that may be `Parts` themselves."""
+    pieces: list[tuple[NDArray[np.int64], Stored]] = []
+    for positions, part in parts:
+        pieces += (
+            [(positions[at], piece) for at, piece in part.parts] if isinstance(part, Parts) else [(positions, part)]
+        )
+    return Parts(pieces)

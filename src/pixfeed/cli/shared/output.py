@@ -57,6 +57,20 @@ def progress(what: str, total: float | None = None) -> Iterator[Callable[[float]
         yield lambda amount: bar.advance(task, amount)
 
 
+@contextmanager
+def counting(what: str, total: int) -> Iterator[Callable[[int, int], None]]:
+    """`progress`, for the library's functions that report how many are done of how many."""
+    with progress(what, total) as advance:
+        shown = 0
+
+        def show(done: int, _: int) -> None:
+            nonlocal shown
+            advance(done - shown)
+            shown = done
+
+        yield show
+
+
 def refuse_to_replace(path: Path, force: bool) -> None:
     """Call this before the work, so that the user does not wait for a refusal."""
     if path.expanduser().exists() and not force:

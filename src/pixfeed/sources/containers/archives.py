@@ -42,12 +42,16 @@ class Archives(Container):
     def unwrapped_lengths(self, indices: Numbers) -> NDArray[Any]:
         return self._inflated[indices]
 
+    def has_checksum(self, index: int) -> bool:
+        return bool(self._checksums[index] >= 0 and self.ranges.forms[index] == PLAIN)
+
     def verify(self, index: int, data: bytes) -> None:
-        if self._checksums[index] >= 0 and self.ranges.forms[index] == PLAIN:
+        if self.has_checksum(index):
             zip_format.verify(data, int(self._checksums[index]))
 
     def keep(self, order: list[int]) -> None:
-        self.ranges, self.names = self.ranges.taken(np.array(order, np.int64)), self.names.taken(order)
+        self._set_ranges(self.ranges.taken(np.array(order, np.int64)))
+        self.names = self.names.taken(order)
         self._inflated, self._checksums = self._inflated[order], self._checksums[order]
 
 

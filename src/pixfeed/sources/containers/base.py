@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from pixfeed.sources.containers.index_cache import Index
 from pixfeed.sources.fetching import Fetched
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.storage import Files, Numbers
-from pixfeed.sources.stored import Encoded, Parts, Stored
+from pixfeed.sources.stored import Encoded, Parts, Stored, combined
 
 PLAIN, WRAPPED, DAMAGED = range(3)
 """What a range holds: an image file as it is, something that `Container.unwrap` makes one of, or nothing of use."""
+
+UNWRAPPED_AT_ONCE = 64 << 20  # bytes. A small zip can hold members that would together fill the memory.
+Item = bytes | memoryview | Exception
 
 
 @dataclass(slots=True)
@@ -70,13 +74,33 @@ class Names:
         return Names(np.frombuffer(b"".join(names[index] + b"\0" for index in order), np.uint8))
 
 
+class _Later(Sequence[Item]):
+    """One item, which is made when its turn comes and is not kept."""
+
+    def __init__(self, make: Callable[[], Item]) -> None:
+        self._make = make
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if index:
+            raise IndexError(index)
+        return self._make()
+
+
 class Container(Fetched):
     """Damage does not stop a container from opening. It stands among the samples, to be raised or skipped as one."""
 
     def __init__(self, files: Files, ranges: Ranges) -> None:
-        self.files, self.ranges = files, ranges
+        self.files = files
         self.origin = files.names[0] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
-        if blocks := files.blocks(ranges.files, ranges.offsets, np.where(ranges.forms == DAMAGED, 0, ranges.lengths)):
+        self._set_ranges(ranges)
+
+    def _set_ranges(self, ranges: Ranges) -> None:
+        self.ranges = ranges
+        lengths = np.where(ranges.forms == DAMAGED, 0, ranges.lengths) if ranges.faults else ranges.lengths
+        if blocks := self.files.blocks(ranges.files, ranges.offsets, lengths):
             self.fetch_in(blocks)
 
     def unwrap(self, index: int, data: bytes) -> bytes:
@@ -86,8 +110,12 @@ class Container(Fetched):
     def unwrapped_lengths(self, indices: Numbers) -> NDArray[Any]:
         return self.ranges.lengths[indices]
 
+    def has_checksum(self, index: int) -> bool:
+        """Whether a sample has one that loading does not wait for."""
+        return False
+
     def verify(self, index: int, data: bytes) -> None:
-        """Raise a `DecodeError` if a sample's image fails a checksum that loading does not wait for."""
+        """Raise a `DecodeError` if a sample's image fails that checksum."""
 
     def read(self, index: int) -> bytes:
         """The bytes of a sample's range."""
@@ -97,17 +125,21 @@ class Container(Fetched):
     def locate(self, indices: Numbers) -> Stored:
         irregular = self.ranges.forms[indices] != PLAIN
         if self.fetching:
-            items = list(self.fetching.locate(indices).items)
-            for position in np.flatnonzero(irregular).tolist():
-                items[position] = self._fetch(int(indices[position]), items[position])
-            return Encoded(items)
+            return self._unwrapped(indices, self.fetching.locate(indices).items)
         if not irregular.any():
             return self._locate_plain(indices)
-        fetched = Encoded([self._fetch(index) for index in indices[irregular].tolist()])
+        others = self._unwrapped(indices[irregular], [None] * int(irregular.sum()))
         if irregular.all():
-            return fetched
+            return others
         plain = np.flatnonzero(~irregular)
-        return Parts([(plain, self._locate_plain(indices[plain])), (np.flatnonzero(irregular), fetched)])
+        return combined([(plain, self._locate_plain(indices[plain])), (np.flatnonzero(irregular), others)])
+
+    def _unwrapped(self, indices: Numbers, fetched: Sequence[Item | None]) -> Stored:
+        samples = list(zip(indices.tolist(), fetched, strict=True))
+        if self.unwrapped_lengths(indices[self.ranges.forms[indices] == WRAPPED]).sum() <= UNWRAPPED_AT_ONCE:
+            return Encoded([self._fetch(*sample) for sample in samples])
+        later = [Encoded(_Later(partial(self._fetch, *sample))) for sample in samples]
+        return Parts([(np.array([position]), part) for position, part in enumerate(later)])
 
     def _locate_plain(self, indices: Numbers) -> Stored:
         ranges = self.ranges
@@ -115,10 +147,10 @@ class Container(Fetched):
             ranges.files[indices].astype(np.int64), ranges.offsets[indices], ranges.lengths[indices]
         )
 
-    def _fetch(self, index: int, fetched: bytes | memoryview | Exception | None = None) -> bytes | Exception:
+    def _fetch(self, index: int, fetched: Item | None) -> Item:
         if self.ranges.forms[index] == DAMAGED:
             return DecodeError(self.ranges.faults[index])
-        if isinstance(fetched, Exception):
+        if fetched is not None and (isinstance(fetched, Exception) or self.ranges.forms[index] == PLAIN):
             return fetched
         try:
             return self.unwrap(index, self.read(index) if fetched is None else bytes(fetched))

@@ -14,7 +14,7 @@ from pixfeed.sources.containers.base import DAMAGED, PLAIN, Container, Names, Ra
 from pixfeed.sources.containers.index_cache import Index, cached_index
 from pixfeed.sources.labels import NO_LABEL, given_labels, name_numbers
 from pixfeed.sources.storage import Files, Numbers
-from pixfeed.sources.stored import Parts, Pixels, Stored
+from pixfeed.sources.stored import Pixels, Stored, combined
 
 OPTIONS = ("classes", "labels")
 _LOST = Datum(ENCODED, NO_LABEL, (0, 0, 0), 0, 0)
@@ -58,10 +58,8 @@ class Datums(Container):
             part = super().locate(indices[positions]) if code < 0 else self._pixels(indices[positions], code)
             if len(positions) == len(indices):
                 return part
-            parts += (
-                [(positions[at], piece) for at, piece in part.parts] if isinstance(part, Parts) else [(positions, part)]
-            )
-        return Parts(parts)
+            parts.append((positions, part))
+        return combined(parts)
 
     def _pixels(self, indices: Numbers, code: int) -> Pixels:
         kind, channels, height, width = self._layouts[code]

@@ -40,7 +40,8 @@ def cached_index(files: Files, file: int, build: Callable[[], Index], *, kind: o
         path.parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(path) as stream:
             text = json.dumps([stamp, list(arrays), notes]).encode()
-            np.savez(stream, notes=np.frombuffer(text, np.uint8), **arrays)
+            members: dict[str, Any] = {"notes": np.frombuffer(text, np.uint8), **arrays}
+            np.savez(stream, **members)
     except OSError as error:
         logging.getLogger("pixfeed").info("The index of %s cannot be kept: %s", files.names[file], error)
     return arrays, notes

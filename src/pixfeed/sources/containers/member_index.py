@@ -166,7 +166,12 @@ class _Found:
         forms[list(faults)] = DAMAGED
         names = "".join(f"{member.name}\0" for member in samples).encode(errors="surrogateescape")
         keys = [_webdataset_key(member.name) for member in samples if not member.is_gap]
-        arrays = {"offsets": offsets, "lengths": lengths, "forms": forms, "names": np.frombuffer(names, np.uint8)}
+        arrays: dict[str, Any] = {
+            "offsets": offsets,
+            "lengths": lengths,
+            "forms": forms,
+            "names": np.frombuffer(names, np.uint8),
+        }
         arrays |= {"inflated": inflated.astype(np.int32), "checksums": checksums, "gaps": gaps.astype(bool)}
         return arrays, {
             "faults": list(faults.items()),

@@ -172,7 +172,7 @@ def _faces(
     records: _Records, values: NDArray[np.float32], counts: NDArray[np.int32], has_keys: bool
 ) -> NDArray[np.bool_] | None:
     """Which records are samples, if this is an InsightFace set: its record 0 has a label vector and no image."""
-    is_bare = (records.image_lengths < _SMALLEST_IMAGE) & (records.forms != DAMAGED)
+    is_bare: NDArray[np.bool_] = (records.image_lengths < _SMALLEST_IMAGE) & (records.forms != DAMAGED)
     keys = records.keys if has_keys else records.ids
     headers = np.flatnonzero(is_bare & (keys == 0) & (records.label_counts > 0))
     if not len(headers):
@@ -180,4 +180,4 @@ def _faces(
     end = float(values[counts[: headers[0]].sum()])  # the first key of an identity
     if not has_keys or not 1 <= end < _EXACT_FLOATS:  # Glint360K has more images than a float32 can count.
         return ~is_bare
-    return ((keys >= 1) & (keys < end)) | (keys < 0) | (~is_bare & (records.forms != DAMAGED))
+    return np.asarray(((keys >= 1) & (keys < end)) | (keys < 0) | (~is_bare & (records.forms != DAMAGED)))

@@ -31,6 +31,9 @@ class Records(Container):
 
     label_bounds: NDArray[np.int64]
 
+    is_ragged = False
+    """Whether `labels` is blank only because the records have different numbers of them."""
+
     def __init__(self, files: Files, indexes: list[Index]) -> None:
         super().__init__(files, Ranges.join([Ranges.of(file, index) for file, index in enumerate(indexes)]))
 
@@ -86,6 +89,7 @@ def read_records(
         data.classes, data.labels = given_labels(labels, classes, len(data.ids), data.key)
     elif (stored := data.stored_labels()) is None:
         data.classes, data.labels = unlabelled(len(data.ids), classes)
+        data.is_ragged = True
     else:
         names = [_class_names(files, file) for file in range(len(files))]
         data.classes, data.labels = labelling.named(data, stored, names, classes)

@@ -1,0 +1,1 @@
+"""Decodes a whole data set, and reports what it holds."""

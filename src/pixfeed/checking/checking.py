@@ -1,0 +1,151 @@
+"""`check`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.checking.report import Report
+from pixfeed.decoding.headers import Header, header_of
+from pixfeed.decoding.options import DecodeOptions
+from pixfeed.decoding.pillow_files import read_file
+from pixfeed.errors import DecodeError
+from pixfeed.loader.loader import MAX_THREADS
+from pixfeed.loader.sweep import Chunk, sweep
+from pixfeed.recipe.arguments import whole_number
+from pixfeed.recipe.plan import Pairs
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.contents import contents
+from pixfeed.rendering.preparing import holds_floats, load_kernels
+from pixfeed.rendering.request import Failure
+from pixfeed.rendering.sinks import IntoOwnArrays, Rows
+from pixfeed.sources import NO_LABEL, Source
+from pixfeed.sources import open as open_source
+from pixfeed.sources.containers.base import Container
+from pixfeed.sources.labels import are_class_numbers
+from pixfeed.sources.owners import owner_of
+from pixfeed.sources.stored import Parts, Pixels
+
+NARROW_SPAN = 1 << 14
+_STORED_VALUES = DecodeOptions(value_range=(0, 65535))  # With a window, 16-bit colour is read in full.
+
+
+def check(
+    data: Any,
+    *,
+    value_range: tuple[float, float] | None = None,
+    threads: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Report:
+    """Decode every sample of a source, or of anything that `pixfeed.open` takes. A broken one does not stop it.
+
+    `value_range` is the recipe's, for files that cannot be decoded without one.
+    `progress` is called with the number of samples done and their total.
+    """
+    threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+    source = open_source(data)
+    floats = len(source) > 0 and holds_floats(source)
+    recipe = Recipe(dtype="float32" if floats else "uint8", value_range=value_range)
+    load_kernels(recipe, source)
+    report, work = Report(len(source), source.ignored), partial(_look, source, recipe)
+    for seen in sweep(source, work, threads=threads, on_failure=report.broken.append, progress=progress):
+        report.sizes.update(seen.sizes)
+        report.formats.update(seen.formats)
+        for index, reason in seen.slow:
+            report.slow.add(source.key(index), reason)
+        for index, low, high in seen.narrow:
+            report.narrow.add(source.key(index), f"values span {max(high - low, 1).bit_length()} bits")
+            least, most = report.narrow_range or (low, high)
+            report.narrow_range = min(least, low), max(most, high)
+    _count_classes(source, report)
+    return report
+
+
+class _Sizes(IntoOwnArrays):
+    """Keeps only the size of each image."""
+
+    is_transient = True
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.sizes: dict[int, tuple[int, int]] = {}
+
+    def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> list[int]:
+        self.images.clear()
+        self.sizes.update(zip(rows.tolist(), map(tuple, sizes.tolist()), strict=True))
+        return super().reserve(rows, sizes, channels)
+
+
+@dataclass(slots=True)
+class _Seen:
+    sizes: list[tuple[int, int]] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)
+    slow: list[tuple[int, str]] = field(default_factory=list)
+    narrow: list[tuple[int, int, int]] = field(default_factory=list)
+
+
+def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
+    sink, seen, indices = _Sizes(recipe), _Seen(), chunk.indices.tolist()
+    slow = set(chunk.render(recipe, sink).slow_rows)
+    if chunk.is_cancelled():
+        return seen
+    owners = {row: owner_of(source, index) for row, index in enumerate(indices) if row not in chunk.failures}
+    summed = {row for row, (owner, own) in owners.items() if isinstance(owner, Container) and owner.has_checksum(own)}
+    formats = dict.fromkeys(owners, "JPEG") | dict.fromkeys(_rows_of_pixels(chunk), "array")
+    for row, content in contents(chunk.stored, len(indices), (slow | summed) & owners.keys()):
+        owner, own = owners[row]
+        try:
+            if isinstance(content, DecodeError):
+                raise content
+            if isinstance(content, bytes) and isinstance(owner, Container):
+                owner.verify(own, content)
+            if isinstance(content, bytes) and row in slow:
+                header = header_of(content)
+                formats[row] = header.format
+                seen.slow.append((indices[row], _why_slow(header, recipe)))
+                if header.is_deep and (extremes := _narrow_extremes(content)):
+                    seen.narrow.append((indices[row], *extremes))
+        except DecodeError as error:
+            chunk.failures[row] = Failure(str(error))
+    sound = [row for row in owners if row not in chunk.failures]
+    seen.sizes, seen.formats = [sink.sizes[row] for row in sound], [formats[row] for row in sound]
+    return seen
+
+
+def _rows_of_pixels(chunk: Chunk) -> list[int]:
+    parts = chunk.stored.parts if isinstance(chunk.stored, Parts) else [(np.arange(len(chunk.indices)), chunk.stored)]
+    return [row for rows, part in parts if isinstance(part, Pixels) for row in rows.tolist()]
+
+
+def _why_slow(header: Header, recipe: Recipe) -> str:
+    if header.format != "JPEG":
+        return header.format
+    if header.is_progressive or header.mode == "CMYK":
+        return "progressive JPEG" if header.is_progressive else "CMYK JPEG"
+    return "JPEG under a value_range" if recipe.decoding.value_range else "JPEG with unusual sampling, coding or flaws"
+
+
+def _narrow_extremes(data: bytes) -> tuple[int, int] | None:
+    try:
+        samples = read_file(data, _STORED_VALUES, False).samples
+    except DecodeError:  # It decodes, but Pillow does not give its stored values.
+        return None
+    values: NDArray[Any] = samples.values
+    if values.itemsize != 2 or samples.full_range:
+        return None
+    low, high = int(values.min()), int(values.max())
+    return (low, high) if high - low < NARROW_SPAN else None
+
+
+def _count_classes(source: Source, report: Report) -> None:
+    if not are_class_numbers(source.labels):
+        return
+    labels = np.delete(source.labels, [broken.index for broken in report.broken])
+    numbers, counts = np.unique(labels, return_counts=True)
+    found = dict(zip(numbers.tolist(), counts.tolist(), strict=True))
+    report.unlabelled = found.pop(NO_LABEL, 0)
+    named = {name: found.get(number, 0) for number, name in enumerate(source.classes)}
+    report.classes = named or {str(number): count for number, count in found.items()}

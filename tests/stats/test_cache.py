@@ -56,9 +56,11 @@ def test_a_file_swapped_for_one_of_equal_size_and_time(photos):
 
 def test_an_edited_array(photos):
     array = np.zeros((4, 8, 8, 3), np.float32)
-    assert [computes(array), computes(array.copy())] == [True, False]
+    assert computes(array) and not entries(photos)
+    recipe = pf.Recipe(pf.Resize(5))
+    assert [computes(array, recipe), computes(array.copy(), recipe)] == [True, False]
     array[2, 3, 4, 1] = 1
-    assert computes(array)
+    assert computes(array, recipe)
 
 
 def test_everything_that_changes_the_numbers_is_in_the_key(photos):

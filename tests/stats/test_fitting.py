@@ -1,7 +1,5 @@
-import threading
 import time
 import tracemalloc
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -198,26 +196,23 @@ def test_memory_does_not_grow_with_the_images():
     assert peak(20_000) < 120 << 20  # The images take twice that.
 
 
-def test_huge_images_take_turns(monkeypatch):
-    monkeypatch.setattr(summing, "KEPT_BYTES", 10)
-    monkeypatch.setattr(summing, "SHARED_BYTES", 250)
-    room, holders, most = summing.Room(), [], []
+def test_huge_images_take_turns(paths, monkeypatch):
+    for name in ("huge.HUGE_PIXELS", "huge.BUDGET_PIXELS", "request.HUGE_PIXELS"):
+        monkeypatch.setattr(f"pixfeed.rendering.{name}", 100)
+    monkeypatch.setattr(summing, "KEPT_BYTES", 100)
+    filled, inside, counts = summing.IntoTotals.filled, set(), []
 
-    def hold(size):
-        with ExitStack() as loan:
-            holders.append(room.take(size, loan).size)
-            most.append(list(holders))
-            time.sleep(0.005)
-            holders.remove(size)
+    def watched(sink, rows):
+        inside.add(sink)
+        time.sleep(0.002)
+        counts.append(len(inside))
+        filled(sink, rows)
+        inside.remove(sink)
 
-    threads = [threading.Thread(target=hold, args=[size]) for size in (100, 100, 100, 999, 100, 100)]
-    for action in ("start", "join"):
-        for thread in threads:
-            getattr(thread, action)()
-    assert len(most) == 6
-    assert all(sum(sizes) <= 250 or sizes == [999] for sizes in most)
-    array = np.stack([texture(20, 30, seed=seed) for seed in range(50)])
-    assert_describes(fit(array, threads=4), array)
+    monkeypatch.setattr(summing.IntoTotals, "filled", watched)
+    jpegs = paths[::3] * 4
+    assert_describes(fit(jpegs, threads=4), [pillow(path) for path in jpegs])
+    assert counts == [1] * len(jpegs)
 
 
 def test_from_a_folder_to_normalised_batches(tmp_path):

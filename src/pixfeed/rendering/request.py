@@ -213,9 +213,11 @@ class Request:
             self._draw(images, rows, fit, count, floats)
             return
         pixels = sizes[:, 0] * sizes[:, 1]
-        # The fast path holds a whole JPEG only if it has to turn it.
-        is_large = pixels.max() > HUGE_PIXELS
-        held = int((pixels * (images["state"] == records.JPEG) * (images["orientation"] > 4)).max()) if is_large else 0
+        # The fast path holds a whole JPEG only if it has to turn it. A transient sink holds its result for as long.
+        is_large, held = pixels.max() > HUGE_PIXELS, 0
+        if is_large:
+            whole = np.maximum(pixels * (images["orientation"] > 4), plan.size.prod(axis=1) * self.sink.is_transient)
+            held = int((whole * (images["state"] == records.JPEG)).max())
         if len(images) > 1 and (held > HUGE_PIXELS or pixels.sum() > CALL_PIXELS or self._is_too_much(plan)):
             for half in (slice(len(images) // 2), slice(len(images) // 2, None)):
                 self._draw(images[half], rows[half], None, count, floats)

@@ -22,6 +22,7 @@ from pixfeed.recipe.files import to_json
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
+from pixfeed.sources.arrays import Array
 from pixfeed.stats.archive import Archive
 from pixfeed.stats.cache import Entry, checked_place
 from pixfeed.stats.values import CHANNEL_NAMES, Stats
@@ -69,6 +70,8 @@ def fit_stats(
     source = _opened(data)
     indices, measured = draw_samples(len(source), samples, seed), measured_recipe(recipe, source)
     chosen = source if indices is None else source[indices]
+    if cache is True and isinstance(source, Array) and not measured.steps:
+        place = None  # Hashing an array takes longer than summing it.
     skipped: list[Skipped] = []
     on_failure = skipped.append if skips else None
 

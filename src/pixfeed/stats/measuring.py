@@ -18,10 +18,11 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Parts, Pixels, Stored
-from pixfeed.stats.summing import SHARED_BYTES, IntoTotals, Room
+from pixfeed.stats.summing import IntoTotals, Room
 from pixfeed.stats.totals import Totals, Wanted, load_sum_kernels
 from pixfeed.stats.values import Stats
 
+MEAN_IMAGES_BYTES = 1 << 30  # for the sums of the chunks in flight
 FLOAT_CHUNK_VALUES = 1 << 22
 FLOAT_CHUNK_SAMPLES = 8  # at least, since each chunk has a mean image of its own to add
 
@@ -53,7 +54,7 @@ class Measurer:
         if self._wanted.mean_image:  # Each thread has two chunks in flight, each with a sum of up to 8 bytes a value.
             first = np.zeros(1, np.int64) if indices is None else indices[:1]
             pixels = self._sum(replace(self._wanted, mean_image=False), indices=first, on_failure=bool).pixels
-            threads = min(threads, SHARED_BYTES // (16 * self._wanted.channels * max(pixels, 1)) + 1)
+            threads = min(threads, MEAN_IMAGES_BYTES // (16 * self._wanted.channels * max(pixels, 1)) + 1)
         totals = self._sum(self._wanted, indices=indices, threads=threads, on_failure=on_failure, progress=progress)
         return totals.stats(slice(None, None, -1 if self._recipe.channels == "BGR" else 1)) if totals.count else None
 
@@ -73,8 +74,7 @@ def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Tota
                 "so their units differ. Fit the float arrays separately."
             )
     totals = Totals(wanted)
-    with closing(IntoTotals(totals, chunk, room)) as sink:
-        chunk.render(recipe, sink)
+    chunk.render(recipe, IntoTotals(totals, chunk, room))
     return totals
 
 

@@ -33,6 +33,11 @@ def any_reader(request, monkeypatch):
     monkeypatch.setattr(reading, "HAS_LIBC", request.param == "libc")
 
 
+def limit_blocks(monkeypatch, size):
+    monkeypatch.setattr(feed, "BLOCK_BYTES", size)
+    monkeypatch.setattr(feed, "BLOCK_SAMPLES", 1)
+
+
 def pillow_corner(path):
     pixels = np.asarray(Image.open(path).convert("RGB"))
     top, left = (round((side - 16) / 2) for side in pixels.shape[:2])
@@ -74,7 +79,7 @@ def test_bytes_depend_on_neither_threads_nor_batch_size(photos, kind, threads, b
     data = photos if kind == "files" else numbered(50, 32)
     with pf.Loader(data, TRAIN, 5, shuffle=True, seed=3, threads=1, seek_memory=0) as plain:
         expected = [epoch(plain).tobytes() for _ in range(3)]
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 100_000)
+    limit_blocks(monkeypatch, 100_000)
     monkeypatch.setattr(feed, "SEEK_PIXELS", 60 * 60)  # so that some of the files get seek points
     with pf.Loader(data, TRAIN, batch_size, shuffle=True, seed=3, threads=threads) as loader:
         assert [epoch(loader).tobytes() for _ in range(3)] == expected
@@ -100,7 +105,7 @@ def test_draws_differ_by_sample_rank_epoch_and_seed():
     ],
 )
 def test_whatever_is_kept_never_changes(keep, read, monkeypatch):
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 1)
+    limit_blocks(monkeypatch, 1)
     loader, kept = pf.Loader(numbered(200, 32), TRAIN, 4, shuffle=True, threads=2), []
     for _ in range(3):
         for step, batch in enumerate(loader):
@@ -114,7 +119,7 @@ def test_whatever_is_kept_never_changes(keep, read, monkeypatch):
 
 
 def test_memory_that_is_let_go_is_used_again(monkeypatch):
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 1)
+    limit_blocks(monkeypatch, 1)
     loader = pf.Loader(numbered(400, 32), TRAIN, 4, threads=2)
     owners = [batch.images.base.base.obj for batch in loader]
     assert len(set(map(id, owners))) < 15
@@ -419,7 +424,7 @@ def test_work_ahead_is_bounded(photos):
     data = Watched(photos[np.arange(100_000) % 50])
     next(batches := iter(pf.Loader(data, pf.Recipe(pf.Resize((224, 224))), 16, threads=8, readers=0)))
     assert eventually(lambda: not our_threads())
-    assert 3 * 16 <= len(data.located) <= 16 * 16
+    assert 3 * 16 <= len(data.located) <= 15 * 64  # Thirteen chunks of at most a block are ahead.
     batches.close()
 
 

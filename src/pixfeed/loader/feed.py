@@ -31,9 +31,10 @@ from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
 
-BLOCK_BYTES = 16 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
-CHUNK_SECONDS = 0.02  # Long enough to hide the work under the GIL, short enough to share out evenly.
-CHUNK_BYTES = 32 << 20  # of results, at most
+BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
+BLOCK_SAMPLES, BLOCK_BATCHES = 64, 4  # Or up to the smaller of these, if one chunk can hold that.
+CHUNK_SECONDS = 0.04  # Long enough to hide the work under the GIL, short enough to share out evenly.
+CHUNK_BYTES = 40 << 20  # of results, at most
 CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
 FIRST_CHUNK = 8  # samples, until their cost is known
 SEEK_PIXELS = 128 * 128  # In a smaller image there is too little to jump over to be worth the memory.
@@ -60,7 +61,9 @@ class Line:
         self.largest_chunk = OWN_ARRAYS_CHUNK
         if settings.shape:
             image_bytes = math.prod(settings.shape) * np.dtype(settings.recipe.dtype).itemsize
-            batches = max(BLOCK_BYTES // (order.batch_size * image_bytes), 1)
+            samples = min(BLOCK_SAMPLES, BLOCK_BATCHES * order.batch_size)
+            room = max(BLOCK_BYTES, min(samples * image_bytes, CHUNK_BYTES))
+            batches = max(room // (order.batch_size * image_bytes), 1)
             self.block_size = min(order.batch_size * batches, len(order))
             self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
         wants_points = seek_memory and not data.image_shape
@@ -255,7 +258,7 @@ class Feed:
         line, settings = self.line, self.line.settings
         threads, count = settings.threads, len(settings.order)
         batches_ahead = 2 if self._pool else 1
-        while len(self._chunks) < threads + threads // 2 + 2 or self._ahead < batches_ahead * settings.order.batch_size:
+        while len(self._chunks) < threads + threads // 2 + 1 or self._ahead < batches_ahead * settings.order.batch_size:
             block = self._block
             later, position = divmod(block.start + self._cut, count)
             if not self._may_render(block.epoch.number + later):

@@ -3,8 +3,9 @@
 import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any, ClassVar, SupportsIndex, overload
 
@@ -26,7 +27,13 @@ class Sample:
     """What is known of a sample without reading it."""
 
     key: str
-    label: Any  # a Python number, or an array where a sample has several
+    label: Any  # a Python number, or an array where a sample has several; in a detection set, one for each box
+    _place: Callable[[], NDArray[np.float64]] | None = field(default=None, repr=False)
+
+    @property
+    def boxes(self) -> NDArray[np.float32] | None:
+        """In a detection set, the (k, 4) x1, y1, x2, y2 in pixels of the upright picture. This reads its header."""
+        return None if self._place is None else self._place().astype(np.float32)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sample) and self.key == other.key and np.array_equal(self.label, other.label)
@@ -71,6 +78,11 @@ class Source(ABC):
     has_boxes: bool = False
     """Whether this is a detection set. Its `labels` are then all -1: each box has its own, in `annotations`."""
 
+    label_faults: Sequence[tuple[str, str]] = ()
+    """The place and kind of each label that opening left out, such as one without a photo."""
+
+    _annotations: Annotations | None = None
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -92,7 +104,12 @@ class Source(ABC):
 
     def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
         """The samples' boxes, in a detection set. No image is read."""
-        return None
+        return None if self._annotations is None else self._annotations.take(indices)
+
+    def set_boxes(self, annotations: Annotations, classes: list[str], faults: Sequence[tuple[str, str]]) -> None:
+        """Make this a detection set, while it is being opened."""
+        self.has_boxes, self._annotations, self.label_faults = True, annotations, faults
+        self.classes, self.labels = classes, np.full(len(annotations), NO_LABEL, np.int64)
 
     def blocks(self) -> NDArray[np.int64] | None:
         """For each sample, the number of the block that is cheap to read as a whole; None if random access is cheap.
@@ -113,6 +130,10 @@ class Source(ABC):
 
     def sample(self, index: int) -> Sample:
         """The sample at an index that is known to be in range."""
+        if (annotations := self.annotations(np.array([index], np.int64))) is not None:
+            from pixfeed.sources.detection.placing import upright_boxes
+
+            return Sample(self.key(index), annotations.labels, partial(upright_boxes, self, index))
         label = self.labels[index]
         return Sample(self.key(index), label.copy() if label.ndim else label.item())
 
@@ -167,7 +188,10 @@ class Source(ABC):
         return Subset(self, indices)
 
     def __repr__(self) -> str:
-        if self.labels.ndim > 1:
+        if self.has_boxes:
+            named = f" of {counted(len(self.classes), 'class', 'classes')} ({some(self.classes)})"
+            labels = f"with boxes{named if self.classes else ''}"
+        elif self.labels.ndim > 1:
             labels = f"labels of shape {self.labels.shape[1:]}"
         elif (self.labels == NO_LABEL).all():
             labels = "no labels"
@@ -187,6 +211,7 @@ class Subset(Source):
         self.whole, self.indices = whole, indices
         self.classes, self.labels = list(whole.classes), whole.labels[indices]
         self.ignored, self.origin, self.has_boxes = whole.ignored, whole.origin, whole.has_boxes
+        self.label_faults = whole.label_faults
         self.block_bytes, self.lookahead = whole.block_bytes, whole.lookahead
 
     @property

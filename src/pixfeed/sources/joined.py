@@ -22,8 +22,9 @@ class Joined(Source):
         self.parts = list(parts)
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         self.classes, self.labels = _join_labels(parts, classes)
-        self.has_boxes = any(part.has_boxes for part in parts)
-        self._annotations = Annotations.join([_boxes(part, self.classes) for part in parts]) if self.has_boxes else None
+        if any(part.has_boxes for part in parts):
+            boxes = Annotations.join([_boxes(part, self.classes) for part in parts])
+            self.set_boxes(boxes, self.classes, [fault for part in parts for fault in part.label_faults])
         self.origin = parts[0].origin if len(parts) == 1 else f"{len(parts):,} sources"
         for part in parts:
             self.ignored = self.ignored.plus(part.ignored.count, part.ignored.paths)
@@ -51,9 +52,6 @@ class Joined(Source):
             else:
                 pieces.append((positions, stored))
         return Parts(pieces)
-
-    def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
-        return None if self._annotations is None else self._annotations.take(indices)
 
     def blocks(self) -> NDArray[np.int64] | None:
         own_blocks = [part.blocks() for part in self.parts]

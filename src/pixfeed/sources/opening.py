@@ -12,6 +12,7 @@ from pixfeed.errors import DataError
 from pixfeed.sources import arrays, files, folders, globs, lists
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
+from pixfeed.sources.detection import opening as detection
 from pixfeed.sources.joined import Joined
 from pixfeed.sources.labels import checked_classes
 from pixfeed.sources.names import has_image_extension
@@ -34,6 +35,7 @@ READERS = (
     Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING, "storage_options")),
     Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
     Reader("an image", files.is_image, files.read_image, _LABELLING),
+    detection.READER,
     Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
     Reader("a list or table of images in UTF-8", lists.is_list, lists.read_list, lists.OPTIONS),
 )
@@ -80,6 +82,8 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     if isinstance(target.value, list) and not are_shards and _holds_data_sets(target.value):
         return _join(target.value, options)
     if reader := _reader(target):
+        if "format" in options and target.local and reader.read in (folders.read_folder, lists.read_list):
+            reader = detection.READER
         return reader.read(target, **checked_options(options, reader.options, target.name, reader.what))
     if target.local is None and isinstance(target.value, str) and (names := globs.expand_braces(target.value)):
         if missing := [name for name in names if not os.path.exists(absolute(name)) and not glob.has_magic(name)]:

@@ -14,6 +14,7 @@ from pixfeed.sources.containers import labelling
 from pixfeed.sources.containers.base import Container, Ranges
 from pixfeed.sources.containers.index_cache import Index, cached_index
 from pixfeed.sources.containers.record_index import index_records
+from pixfeed.sources.detection import mxnet
 from pixfeed.sources.labels import given_labels, unlabelled
 from pixfeed.sources.storage import Files
 
@@ -87,6 +88,10 @@ def read_records(
         raise DataError(f"{data.origin} holds no images.")
     if labels is not None:
         data.classes, data.labels = given_labels(labels, classes, len(data.ids), data.key)
+    elif mxnet.are_boxes(data.label_values, data.label_bounds):
+        ids = data.ids.astype(np.int64)
+        data.set_boxes(*mxnet.boxes_of(data.label_values, data.label_bounds, ids, classes, data.key))
+        data.is_ragged = True
     elif (stored := data.stored_labels()) is None:
         data.classes, data.labels = unlabelled(len(data.ids), classes)
         data.is_ragged = True

@@ -1,0 +1,82 @@
+"""COCO's JSON. Masks, keypoints and whatever else boxes do not need are passed over without being built."""
+
+import codecs
+import mmap
+import re
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from pixfeed.errors import DataError
+
+_Id = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+_Side = Annotated[int, msgspec.Meta(ge=0, le=1 << 31)]
+_Pixels = Annotated[float, msgspec.Meta(ge=-(1 << 31), le=1 << 31)]
+
+
+class Image(msgspec.Struct, gc=False):
+    id: _Id | str
+    file_name: str
+    height: _Side | None = None
+    width: _Side | None = None
+
+
+class Box(msgspec.Struct, array_like=True, gc=False, forbid_unknown_fields=True):
+    x: _Pixels
+    y: _Pixels
+    width: _Pixels
+    height: _Pixels
+
+
+class Annotation(msgspec.Struct, gc=False):
+    image_id: _Id | str
+    category_id: _Id
+    bbox: Box
+    iscrowd: int | bool | None = 0
+
+
+class Category(msgspec.Struct, gc=False):
+    id: _Id
+    name: str | int
+
+
+class Instances(msgspec.Struct):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] = []  # A test set has none.
+
+
+def read_instances(path: Path) -> Instances:
+    if not path.stat().st_size:
+        raise DataError(f"{path} is empty. Export it again.")
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
+        try:
+            with memoryview(data) as whole, whole[start:] as text:
+                return msgspec.json.decode(text, type=Instances, strict=False)
+        except msgspec.ValidationError as error:
+            what, _, place = str(error).partition(" - at `$")
+            flaw = f"{place.strip('.`') or 'top level'}: this is not COCO's form for boxes ({what:.200})"
+        except UnicodeDecodeError:
+            flaw = f"line {_line(data, _first_undecodable(data))}: the text is not UTF-8"
+        except msgspec.DecodeError as error:
+            byte = re.search(r"\(byte (\d+)\)", str(error))
+            flaw = f"line {_line(data, start + int(byte[1]) if byte else len(data))}: {error}"
+            if b"\0" in data[:4]:
+                flaw = "line 1: the text is not UTF-8"
+        except RecursionError:
+            flaw = "top level: it is nested too deeply"
+    raise DataError(f"{path}, {flaw}. Correct the file.")
+
+
+def _line(data: mmap.mmap, end: int, step: int = 1 << 24) -> int:
+    return 1 + sum(data[start : min(start + step, end)].count(b"\n") for start in range(0, end, step))
+
+
+def _first_undecodable(data: mmap.mmap) -> int:
+    try:
+        str(data[:], "utf-8")
+    except UnicodeDecodeError as error:
+        return error.start
+    return 0

@@ -1,0 +1,1 @@
+"""Data sets with boxes: YOLO, COCO, PASCAL VOC and MXNet's."""

@@ -1,0 +1,150 @@
+"""What the formats share: splits, the folders of their photos, class names and ids."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.errors import DataError
+from pixfeed.sources.annotations import Annotations
+from pixfeed.sources.base import Ignored
+from pixfeed.sources.files import Files, spread
+from pixfeed.sources.labels import name_numbers, number_classes, unlabelled
+from pixfeed.sources.names import is_clutter, split_kinds
+from pixfeed.sources.paths import PathTable
+from pixfeed.sources.wording import some
+
+PHOTO_FOLDERS = ("images", "jpegimages")
+NO_PHOTO = "labels without a photo"
+
+
+@dataclass(frozen=True, slots=True)
+class Wishes:
+    """The caller's options."""
+
+    root: Path | None = None
+    classes: list[str] | None = None
+    split: str | None = None
+    skip: bool = False  # leave out the images whose label files are malformed
+
+
+@dataclass(slots=True)
+class Leftovers:
+    """What was seen and not taken."""
+
+    files: list[str] = field(default_factory=list)
+    faults: list[tuple[str, str]] = field(default_factory=list)  # place and kind
+
+    def orphan(self, path: str) -> None:
+        self.files.append(path)
+        self.faults.append((path, NO_PHOTO))
+
+    def malformed(self, error: DataError, wishes: Wishes) -> None:
+        if not wishes.skip:
+            raise DataError(f'{error} To leave such images out, pass on_error="skip" to open.') from None
+        self.files.append(str(error))
+        self.faults.append((str(error), "malformed labels"))
+
+
+def detection_set(
+    paths: PathTable, boxes: Annotations, classes: list[str], origin: str, left: Leftovers | None = None
+) -> Files:
+    left = left or Leftovers()
+    if not len(paths):
+        raise DataError(f"{origin} holds no labelled images." + (f" {left.faults[0][0]}" if left.faults else ""))
+    source = Files(paths, unlabelled(len(paths)), origin, Ignored().plus(len(left.files), left.files))
+    source.set_boxes(boxes, classes, left.faults)
+    return source
+
+
+def numbered(
+    boxes: Annotations, names: list[str], classes: list[str] | None, where: Callable[[int], str]
+) -> tuple[Annotations, list[str]]:
+    """Boxes whose labels count the data set's `names`, if it has any, numbered as in the caller's `classes`."""
+    if names:
+        classes, labels = number_classes(names, boxes.labels, classes or names, where)
+    else:
+        classes, labels = name_numbers(boxes.labels, classes, where)
+    return replace(boxes, labels=labels), classes
+
+
+def distinct(names: list[str], ids: Iterable[int]) -> list[str]:
+    """Classes are matched by name, so those that share one get their ids added: "crane (134)"."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name} ({id})" for name, id in zip(names, ids, strict=True)]
+
+
+def id_array(ids: Sequence[int | str]) -> NDArray[Any]:
+    if all(isinstance(id, int) for id in ids):
+        return np.array(ids, np.int64)
+    return np.array([str(id).encode(errors="backslashreplace").decode() for id in ids], "T")
+
+
+def entries(folder: Path) -> list[str]:
+    """The names in a folder, sorted; none if it cannot be listed."""
+    try:
+        return sorted(name for name in os.listdir(folder) if not is_clutter(name))
+    except OSError:
+        return []
+
+
+def subfolder(folder: Path, names: Iterable[str]) -> Path | None:
+    """The first that exists of the folders with these lower-case names, in their usual spellings."""
+    for name in names:
+        for spelling in ({"jpegimages": "JPEGImages", "imagesets": "ImageSets"}.get(name, name), name.title(), name):
+            if os.path.isdir(folder / spelling):
+                return folder / spelling
+    return None
+
+
+def choose_split(names: Collection[str], split: str | None, origin: object) -> str:
+    """The one that is meant: "val" also stands for `valid` and `val2017`. Without a wish, the training split."""
+    if split in names or (split is None and len(names) == 1):
+        return split or next(iter(names))
+    wanted = (split or "train").lower()
+    for matches in (
+        [name for name in names if wanted in re.split(r"[\W_]", name.lower())],
+        [
+            name
+            for name in names
+            if wanted.isalpha() and split_kinds(wanted) and split_kinds(name) == split_kinds(wanted)
+        ],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    if split is None:
+        raise DataError(f"{origin} holds several sets ({some(sorted(names), 8)}). Choose one with split=.")
+    known = f"Its splits are {some(sorted(names), 8)}" if names else "It has none: leave split= out"
+    raise ValueError(f"split={split!r} does not name one split of {origin}. {known}.")
+
+
+def find_photos(listing: Path, names: Sequence[str], root: Path | None) -> Path:
+    """The folder in which the paths in `listing` start. One missing photo is the loader's to report or skip."""
+    tried = [names[index] for index in spread(len(names))]
+    own = listing.parent
+    for base in [root] if root else [own, own.parent]:
+        holders = [base, *filter(None, (subfolder(base, [name]) for name in (*PHOTO_FOLDERS, "data")))]
+        if root and any(os.path.isfile(root / name) for name in tried):
+            return root
+        # Splits may name their photos alike, so a folder that the file's name mentions comes first.
+        kinds, words = split_kinds(listing.stem), {listing.stem, *listing.stem.split("_")}
+        inner = [
+            holder / name
+            for holder in holders
+            for name in entries(holder)
+            if "." not in name and (name in words or (kinds and split_kinds(name) == kinds))
+        ]
+        inner.sort(key=lambda folder: folder.name not in words)
+        for folder in [*inner, *filter(None, (subfolder(one, PHOTO_FOLDERS) for one in inner)), *holders]:
+            if any(os.path.isfile(folder / name) for name in tried):
+                return folder
+    raise DataError(
+        f"{listing} names photos such as {tried[0]!r:.200}, which are not in or near {root or own}. "
+        "Pass their folder as root=."
+    )

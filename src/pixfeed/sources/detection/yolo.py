@@ -1,0 +1,234 @@
+"""YOLO as a source: a text file of labels for each photo, found as Ultralytics finds it."""
+
+import os
+import re
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixfeed.errors import DataError
+from pixfeed.formats.text_files import read_bytes, read_lines
+from pixfeed.formats.yolo import read_labels, read_names
+from pixfeed.sources.annotations import FRACTIONS, Annotations, starts_of
+from pixfeed.sources.detection import common
+from pixfeed.sources.detection.common import PHOTO_FOLDERS, Leftovers, Wishes
+from pixfeed.sources.files import Files
+from pixfeed.sources.folders import walk
+from pixfeed.sources.names import has_image_extension, is_split
+from pixfeed.sources.paths import PathTable, absolute
+
+if TYPE_CHECKING:
+    from pixfeed.formats.yolo_config import Config
+
+_LABEL_FOLDERS = ("labels", "yolo")
+_NO_LABELS = ("classes.txt", "readme.txt")
+_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.][\d.e+-]*){4}")
+_CONFIG_KEYS = re.compile(rb"^(\xef\xbb\xbf)?[\"']?(names|nc)[\"']? *:", re.MULTILINE | re.IGNORECASE)
+_MAX_LIST_BYTES = 2 << 30
+
+
+def is_file(path: Path, head: bytes) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def is_folder(folder: Path, names: list[str]) -> bool:
+    """Text files beside photos may be captions, so some are looked into."""
+    if _holds_labels(folder, names, 0):
+        return True
+    if common.subfolder(folder, PHOTO_FOLDERS):
+        places = [common.subfolder(folder, [name]) for name in (*_LABEL_FOLDERS, *PHOTO_FOLDERS)]
+    else:
+        places = [common.subfolder(folder, ["obj_train_data"]), _mirror(folder, PHOTO_FOLDERS, _LABEL_FOLDERS)]
+    if any(_holds_labels(place, common.entries(place), 1) for place in places if place):
+        return True
+    with suppress(DataError):
+        # A classification set may have a YAML file with names too, but no labels.
+        if (file := _config_file(folder, names)) and (config := _config(file)).splits:
+            photos = (_resolve(file, config, entry, None) for items in config.splits.values() for _, entry in items)
+            return any(path.is_file() or _mirror(path, PHOTO_FOLDERS, _LABEL_FOLDERS) for path in photos if path)
+    return False
+
+
+def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
+    for name in [name for name in names if name.endswith(".txt")][:64]:
+        with suppress(DataError):
+            if _ROW.match(read_bytes(folder / name, 1 << 20)):
+                return True
+    inner = [folder / name for name in names if "." not in name][:16] if depth else []
+    return any(_holds_labels(place, common.entries(place), depth - 1) for place in inner)
+
+
+def _mirror(folder: Path, olds: tuple[str, ...], news: tuple[str, ...]) -> Path | None:
+    """`labels/train` for `images/train`, if it exists: the last folder with one of the old names takes a new one."""
+    turn = next((above for above in (folder, *folder.parents) if above.name.lower() in olds), None)
+    for name in news if turn else ():
+        if turn and (other := common.subfolder(turn.parent, [name])) and (other / folder.relative_to(turn)).is_dir():
+            return other / folder.relative_to(turn)
+    return None
+
+
+def _config(path: Path) -> "Config":
+    from pixfeed.formats.yolo_config import read_config
+
+    return read_config(path)
+
+
+def _config_file(folder: Path, names: list[str]) -> Path | None:
+    files = [folder / name for name in names if name.lower().endswith((".yaml", ".yml"))]
+    files = [file for file in files if os.path.isfile(file) and _CONFIG_KEYS.search(read_bytes(file))]
+    if len(files) > 1 and len(files := [file for file in files if file.stem == "data"] or files) > 1:
+        raise DataError(f"{folder} holds both {files[0].name} and {files[1].name}. Open the one that you mean.")
+    return files[0] if files else None
+
+
+def _resolve(file: Path, config: "Config", entry: str, root: Path | None) -> Path | None:
+    """`path:` is relative to a folder in Ultralytics' settings, or left over from another machine, so it is only tried."""
+    own, entry = file.parent, entry.replace("\\", "/")
+    bases = (
+        [root] if root else [*(place / config.path for place in (own, own.parent / "datasets", own / "datasets")), own]
+    )
+    if not root and not config.path:
+        bases = [own]
+    # Roboflow writes `../train/images` for a folder beside the file.
+    paths = (base / name for base in bases for name in (entry, entry.removeprefix("../")))
+    return next((absolute(path) for path in paths if os.path.exists(os.path.expanduser(path))), None)
+
+
+def read(path: Path, wishes: Wishes) -> Files:
+    file = _config_file(path, common.entries(path)) if path.is_dir() else path if is_file(path, b"") else None
+    config = _config(file) if file else None
+    if file and config and (config.splits or file == path):
+        if not config.splits:
+            raise DataError(f"{file} has neither train: nor val:, so it describes no YOLO data set.")
+        split = common.choose_split(config.splits, wishes.split, file)
+        places = []
+        for line, entry in config.splits[split]:
+            if (place := _resolve(file, config, entry, wishes.root)) is None:
+                raise DataError(
+                    f"{file}, line {line}: there is no {entry!r:.200} in {wishes.root or file.parent / config.path}. "
+                    "Nothing is downloaded. Correct the path, or pass the data set's folder as root=."
+                )
+            places.append(place)
+        names = config.names or _description(path if path.is_dir() else path.parent, places[0] if places else path)[0]
+        return _read(places, _label_folder, names, config.keypoint_values, wishes, f"{file} ({split})", wishes.root)
+    if not path.is_dir():  # a list of photos
+        if wishes.split:
+            common.choose_split([path.stem], wishes.split, path)
+        return _read([path], _label_folder, *_description(path.parent, path.parent), wishes, str(path), wishes.root)
+    photos, labels = _folders(path, wishes)
+
+    def label_folder(folder: Path) -> Path:
+        return labels / folder.relative_to(photos)
+
+    return _read([photos], label_folder, *_description(path, labels), wishes, str(photos), None)
+
+
+def _label_folder(photos: Path) -> Path:
+    return _mirror(photos, PHOTO_FOLDERS, _LABEL_FOLDERS) or photos
+
+
+def _folders(folder: Path, wishes: Wishes) -> tuple[Path, Path]:
+    """Those of the photos and of the labels."""
+    photos = common.subfolder(folder, (*PHOTO_FOLDERS, "obj_train_data")) or folder
+    labels = common.subfolder(folder, _LABEL_FOLDERS) or _label_folder(photos)
+    if wishes.root:
+        photos = common.subfolder(wishes.root, PHOTO_FOLDERS) or wishes.root
+    elif photos == labels and not any(map(has_image_extension, common.entries(photos))):
+        photos = _mirror(labels, _LABEL_FOLDERS, PHOTO_FOLDERS) or photos
+    splits = [name for name in common.entries(photos) if "." not in name and is_split(name)]
+    if not splits and not wishes.split:
+        return photos, labels
+    split = common.choose_split(splits, wishes.split, folder)
+    return photos / split, labels / split
+
+
+def _description(folder: Path, labels: Path) -> tuple[list[str], int]:
+    """The class names and the number of keypoint values, from the nearest file that gives them."""
+    places = [labels, folder]
+    for place in (labels, *labels.parents[:3]):  # Only as far up as the folders are parts of a data set.
+        if not (is_split(place.name) or place.name.lower() in (*_LABEL_FOLDERS, *PHOTO_FOLDERS)):
+            break
+        places.append(place.parent)
+    for place in dict.fromkeys(places):
+        names = common.entries(place)
+        if (file := _config_file(place, names)) and (config := _config(file)).names:
+            return config.names, config.keypoint_values
+        if listed := [name for name in names if name.lower() == "classes.txt" or name.lower().endswith(".names")]:
+            return read_names(place / listed[0]), 0
+    return [], 0
+
+
+def _photos(place: Path, root: Path | None) -> list[str]:
+    if place.is_dir():
+        return [os.path.join(place, found.folder, name) for found in walk(place) for name in found.images]
+    lines = read_lines(place, _MAX_LIST_BYTES)
+    for number, line in lines:
+        if not has_image_extension(line):
+            raise DataError(f"{place}, line {number}: {line!r:.200} is not the path of an image. Correct the line.")
+    names = [line.replace("\\", "/").removeprefix("./") for _, line in lines]
+    start = common.find_photos(place, names, root) if names else place
+    return [os.path.join(start, name) for name in names]
+
+
+def _read(
+    places: list[Path],
+    label_folder: Callable[[Path], Path],
+    names: list[str],
+    keypoint_values: int,
+    wishes: Wishes,
+    origin: str,
+    root: Path | None,
+) -> Files:
+    @cache
+    def label_files(folder: str) -> dict[str, str]:
+        place = label_folder(Path(folder))
+        return {name[:-4]: f"{place}{os.sep}{name}" for name in common.entries(place) if name[-4:].lower() == ".txt"}
+
+    all_photos = sorted(chain.from_iterable(_photos(place, root) for place in places))
+    if not all_photos:
+        raise DataError(f"{origin} holds no photos. Pass their folder as root=.")
+    left, photos, stems, used = Leftovers(), [], [], set()
+    counts, values = array("q"), array("f")
+    for photo in all_photos:
+        folder, _, name = photo.rpartition(os.sep)
+        stem = name.rpartition(".")[0]
+        used.add(file := label_files(folder).get(stem))
+        try:
+            rows, repeats = read_labels(file, len(names or wishes.classes or ()), keypoint_values) if file else ([], [])
+        except DataError as error:
+            left.malformed(error, wishes)
+            continue
+        if repeats:
+            left.faults += [(f"{file}, line {line}", "duplicate") for line in repeats]
+        photos.append(photo)
+        stems.append(stem)
+        counts.append(len(rows))
+        values.extend(chain.from_iterable(rows))
+    if used == {None}:
+        raise DataError(
+            f"None of the photos of {origin} has labels: looked for {Path(all_photos[0]).stem}.txt and its like in "
+            f"{label_folder(Path(all_photos[0]).parent)}. For the photos alone, open their folder with labels=False."
+        )
+    if all(place.is_dir() for place in places):  # A list leaves photos out on purpose.
+        for folder in dict.fromkeys(photo.rpartition(os.sep)[0] for photo in all_photos):
+            for file in label_files(folder).values():
+                if file not in used and os.path.basename(file).lower() not in _NO_LABELS:
+                    left.orphan(file)
+
+    table = np.array(values, np.float32).reshape(-1, 5)
+    labels, declared = table[:, 0].astype(np.int64), np.full((len(photos), 2), FRACTIONS, np.int64)
+    # Ultralytics gives COCO's evaluation a number where the name is one.
+    are_numbers = all(stem.isdecimal() and len(stem) < 19 for stem in stems)
+    ids = common.id_array(list(map(int, stems)) if are_numbers else stems)
+    boxes = Annotations(starts_of(counts), labels, table[:, 1:].copy(), declared, ids, {"category_ids": labels})
+    names = common.distinct(names, range(len(names)))
+    boxes, classes = common.numbered(boxes, names, wishes.classes, lambda box: photos[boxes.owners[box]])
+    start = os.path.join(os.path.commonpath([os.path.dirname(photo) for photo in (all_photos[0], all_photos[-1])]), "")
+    paths = PathTable.from_names(start, [photo.removeprefix(start) for photo in photos])
+    return common.detection_set(paths, boxes, classes, origin, left)

@@ -1,5 +1,5 @@
 """The table: one module for each family of rows."""
 
-from . import costs, photos, small, statistics
+from . import calibration, containers, costs, photos, small, statistics, stores
 
-ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *costs.ROWS)
+ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *containers.ROWS, *stores.ROWS, *calibration.ROWS, *costs.ROWS)

@@ -20,6 +20,7 @@ class Picture:
 
     pixels: NDArray[np.uint8]
     orientation: int = 1
+    stated_orientation: int = 1  # the file's, even if it has been applied or is to be ignored
 
 
 def decode_with_pillow(data: bytes | memoryview, options: DecodeOptions, *, alpha: bool = False) -> Picture:
@@ -50,8 +51,8 @@ def _picture(raster: Raster, options: DecodeOptions) -> Picture:
             stays_grey = is_grey and len(set(options.background)) == 1
             pixels = _flattened(pixels, options.background)[..., : 1 if stays_grey else 3]
     if raster.is_turned:
-        return Picture(pixels if options.exif else unturned(pixels, raster.orientation))
-    return Picture(pixels, raster.orientation if options.exif else 1)
+        return Picture(pixels if options.exif else unturned(pixels, raster.orientation), 1, raster.orientation)
+    return Picture(pixels, raster.orientation if options.exif else 1, raster.orientation)
 
 
 def _interleaved(colour: NDArray[np.uint8], opacity: NDArray[Any]) -> NDArray[np.uint8]:

@@ -61,7 +61,7 @@ def _read(name: str, data: bytes, options: DecodeOptions, needs_opacity: bool) -
 
     if turned_by is not None:
         return Raster(samples, opacity, turned_by, is_turned=True)
-    return Raster(samples, opacity, orientation_of(image) if options.exif else 1)
+    return Raster(samples, opacity, orientation_of(image))
 
 
 def _load(image: ImageFile.ImageFile) -> NDArray[Any] | None:

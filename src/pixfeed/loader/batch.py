@@ -1,28 +1,52 @@
 """What a loader hands out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.loader.detection import DetectionMethods, by_image
+from pixfeed.loader.padding import size_axes
+from pixfeed.rendering.tracking import Tracked
+
 
 @dataclass(slots=True, eq=False)
-class Batch:
+class Batch(DetectionMethods):
     """Unpacks to `(images, labels)`. Its arrays are the caller's: pixfeed never touches them again."""
 
     images: NDArray[Any]
-    labels: NDArray[Any]
+    labels: Any
+    """One row for each sample or, for a detection set, a list with each image's (n,) classes."""
     indices: NDArray[np.int64]
     """Each sample's index in the source."""
     valid: NDArray[np.bool_]
     """False for the repeats that give every rank as many steps."""
+    sizes: NDArray[np.int64]
+    """(images, 2): each one's height and width, without the loader's `pad`."""
+    layout: str
+    _tracked: Tracked | None = field(default=None, repr=False)
+    boxes: Any = field(default=None, init=False)
+    """For a detection set, a list with each image's float32 (n, 4) corners in output pixels: x1, y1, x2, y2."""
 
-    def __iter__(self) -> Iterator[NDArray[Any]]:
+    def __post_init__(self) -> None:
+        if tracked := self._tracked:
+            self.boxes = by_image(tracked.annotations.corners, tracked)
+            self.labels = by_image(tracked.annotations.labels, tracked)
+
+    @property
+    def pixel_mask(self) -> NDArray[np.bool_]:
+        """(images, height, width): False where the loader's `pad` added a pixel."""
+        mask = np.zeros((len(self.sizes), *self.images.shape[1:][size_axes(self.layout)]), bool)
+        for own, (height, width) in zip(mask, self.sizes.tolist(), strict=True):
+            own[:height, :width] = True
+        return mask
+
+    def __iter__(self) -> Iterator[Any]:
         return iter((self.images, self.labels))
 
-    def __getitem__(self, index: int) -> NDArray[Any]:
+    def __getitem__(self, index: int) -> Any:
         return (self.images, self.labels)[index]
 
 

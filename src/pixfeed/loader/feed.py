@@ -27,6 +27,7 @@ from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.seek_points import SeekMemory
 from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows
+from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
@@ -88,6 +89,7 @@ class Block:
     start: int  # in the rank's share of the epoch
     indices: NDArray[np.int64]
     images: Any  # one array, or a dict of arrays by row when their size varies
+    tracker: Tracker | None
     failures: dict[int, Failure] = field(default_factory=dict)
 
 
@@ -135,6 +137,7 @@ def _render(
     else:
         own = _Rationed(recipe)
         request = Request(recipe, keys, own, workspace, slots, lambda: own.bytes > CHUNK_BYTES or is_cancelled())
+    request.tracker = block.tracker and block.tracker.starting_at(start)
     if (stored := locate()) is None:
         return
     request.render(stored)
@@ -200,7 +203,7 @@ class Feed:
         line, shape = self.line, self.line.settings.shape
         images: Any = np.empty((1, *shape), line.settings.recipe.dtype) if shape else {}
         for index in range(line.first_sound, len(line.settings.data)):
-            block = Block(self._epoch(self.epoch), position, np.array([index], np.int64), images)
+            block = self._block_of(self._epoch(self.epoch), position, np.array([index], np.int64), images)
             self._render_now(block, [0])
             if not block.failures:
                 line.first_sound = index
@@ -246,7 +249,11 @@ class Feed:
     def _new_block(self, number: int, start: int) -> Block:
         epoch, size = self._epoch(number), self.line.block_size
         images: Any = self._pool.take(self._ahead // size + 1) if self._pool else {}
-        return Block(epoch, start, epoch.indices[start : start + size], images)
+        return self._block_of(epoch, start, epoch.indices[start : start + size], images)
+
+    def _block_of(self, epoch: _Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
+        settings = self.line.settings
+        return Block(epoch, start, indices, images, Tracker.of(settings.data, indices, settings.recipe))
 
     def _may_render(self, epoch: int) -> bool:
         """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""

@@ -12,6 +12,7 @@ from pixfeed.loader.batch import Batch, Skipped
 from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.order import Order
+from pixfeed.loader.padding import pad_multiple, padded, size_axes
 from pixfeed.loader.profile import Profile
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
@@ -35,6 +36,7 @@ class Loader:
     decoded is listed in `skipped` and its batch is shorter. `seek_memory` bounds, in bytes, the notes that let later
     epochs jump to a crop within a JPEG. `shuffle_memory` is the size of the window in which a source that is read in
     blocks (Parquet, object stores) is shuffled. `readers` is how many local files are read at once if they are slow.
+    `pad=True` pads images with 0 to the largest of their batch, and a number such as 32 on to a multiple of it.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Loader:
         world_size: int | None = None,
         even: bool | None = None,
         on_error: str = "raise",
+        pad: bool | int = False,
         seek_memory: int = SEEK_MEMORY,
         shuffle_memory: int = SHUFFLE_MEMORY,
         readers: int = READERS,
@@ -88,7 +91,8 @@ class Loader:
         self._readers = whole_number("readers", readers, 0, MAX_THREADS)
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
-        self._shape = result_shape(recipe, data)
+        self._shape, self._pad = result_shape(recipe, data), pad_multiple(pad)
+        recipe.check_boxes(data.annotations(np.zeros(1, np.int64)) is not None)
         self.epoch = 0
         """The epoch that the next pass will be."""
         self._skipped: dict[int, Skipped] = {}
@@ -198,12 +202,19 @@ class Loader:
             if not len(kept):
                 return []
         indices = block.indices[rows].copy()
+        layout, sizes = self.recipe.layout, np.empty((len(indices), 2), np.int64)
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         if self._shape:
-            images = block.images[rows]
+            images, sizes[:] = block.images[rows], self._shape[size_axes(layout)]
         else:
-            numbers = np.arange(len(block.indices))[rows].tolist()
-            images = self._stacked([block.images.pop(row) for row in numbers], indices)
-        return [Batch(images, self.data.labels[indices], indices, valid)]
+            images = [block.images.pop(row) for row in numbers.tolist()]
+            sizes[:] = [image.shape[size_axes(layout)] for image in images]
+        if self._pad:
+            images = padded(images, layout, self._pad)
+        elif not self._shape:
+            images = self._stacked(images, indices)
+        tracked = block.tracker.result(numbers) if block.tracker and block.tracker.reports else None
+        return [Batch(images, self.data.labels[indices], indices, valid, sizes, layout, tracked)]
 
     def _fail(self, index: int, reason: str, is_unreadable: bool) -> None:
         key = self.data.key(index)
@@ -219,7 +230,8 @@ class Loader:
             if image.shape != images[0].shape:
                 raise DataError(
                     f"{self.data.key(int(indices[0]))} gives the shape {images[0].shape} and {self.data.key(index)} "
-                    f"gives {image.shape}, so they cannot share a batch. Add a crop, Resize((h, w)) or Letterbox"
+                    f"gives {image.shape}, so they cannot share a batch. Add a crop, Resize((h, w)) or Letterbox, "
+                    "or pass pad=True"
                 )
         return images[0][None] if len(images) == 1 else np.stack(images)
 

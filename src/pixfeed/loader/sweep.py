@@ -21,6 +21,7 @@ from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import Sink
+from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
@@ -32,6 +33,7 @@ T = TypeVar("T")
 class Chunk:
     """Some samples, in the hands of one thread. Rows are positions in `indices`."""
 
+    data: Source
     indices: NDArray[np.int64]
     stored: Stored
     workspace: Workspace
@@ -39,10 +41,16 @@ class Chunk:
     failures: dict[int, Failure] = field(default_factory=dict)
     """By row. `render` adds to it, and so may the work."""
 
-    def render(self, recipe: Recipe, sink: Sink) -> Request:
-        """Random steps draw as in the first epoch of a loader with its default seed and no shuffling."""
+    def render(self, recipe: Recipe, sink: Sink, *, boxes: bool = False) -> Request:
+        """Random steps draw as in the first epoch of a loader with its default seed and no shuffling.
+
+        With `boxes`, or if a step needs them, they are placed and followed in the request's `tracker`.
+        """
         keys = draws.keys_of(draws.stream(0, 0, draws.AUGMENT), self.indices)
         request = Request(recipe, keys, sink, self.workspace, None, self.is_cancelled, self.failures)
+        if boxes or any(step.needs_boxes for step in recipe.steps):
+            request.tracker = Tracker.of(self.data, self.indices, recipe)
+            recipe.check_boxes(request.tracker is not None)
         request.render(self.stored)
         return request
 
@@ -122,7 +130,7 @@ def _run(
     if claim and not claim():
         return
     began = perf_counter()
-    job.result = work(Chunk(job.indices, data.locate(job.indices), workspace, is_cancelled, job.failures))
+    job.result = work(Chunk(data, job.indices, data.locate(job.indices), workspace, is_cancelled, job.failures))
     job.seconds = perf_counter() - began
 
 

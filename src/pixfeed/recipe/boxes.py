@@ -1,6 +1,6 @@
 """Boxes, and how they follow a plan. Coordinates are continuous pixels: an image spans 0 to its width."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,13 @@ from numpy.typing import NDArray
 from pixfeed.recipe.passes import Pairs
 
 Floats = NDArray[np.float64]
+SLIVER = 0.01  # pixels. Less is what rounding in a label file leaves of a box that only touches a crop.
+
+
+def warped(corners: Floats, warps: Floats) -> Floats:
+    """The boxes around (n, 4) boxes that went through (n or 1, 2, 3) matrices."""
+    xy = corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ warps[:, :, :2].transpose(0, 2, 1) + warps[:, None, :, 2]
+    return np.concatenate((xy.min(axis=1), xy.max(axis=1)), axis=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,7 @@ class Boxes:
 
     corners: Floats  # (boxes, 4): x1, y1, x2, y2
     owners: NDArray[np.int64]  # each box's image
-    origins: NDArray[np.int64]  # each box's place among those that the plan began with, to find its label by
+    origins: NDArray[np.int64]  # a number that stays with each box, to find its label by
 
     @classmethod
     def around(cls, size: Pairs) -> "Boxes":
@@ -52,17 +59,16 @@ class Boxes:
     def clipped(self, size: Pairs) -> "Boxes":
         """Without what lies outside the images, and without the boxes of which nothing is left."""
         corners = np.minimum(np.maximum(self.corners.reshape(-1, 2, 2), 0), size[self.owners, None, ::-1])
-        return replace(self, corners=corners.reshape(-1, 4)).only((corners[:, 1] > corners[:, 0]).all(axis=1))
+        is_left = (corners[:, 1] - corners[:, 0] > SLIVER).all(axis=1)
+        return Boxes(corners.reshape(-1, 4), self.owners, self.origins).only(is_left)
 
     def moved(self, move: Move) -> "Boxes":
         if move.warp is None:
             points = self.corners.reshape(-1, 2, 2) * self._each(move.scale) + self._each(move.shift)
             points.sort(axis=1)
         else:
-            warps, xy = move.warp[self.owners], self.corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]]
-            xy = xy @ warps[:, :, :2].transpose(0, 2, 1) + warps[:, None, :, 2]
-            points = np.stack((xy.min(axis=1), xy.max(axis=1)), axis=1)
-        boxes = replace(self, corners=points.reshape(-1, 4))
+            points = warped(self.corners, move.warp[self.owners])
+        boxes = Boxes(points.reshape(-1, 4), self.owners, self.origins)
         return boxes.clipped(move.size) if move.cuts else boxes
 
     def _each(self, pairs: Any) -> Any:

@@ -72,6 +72,11 @@ class Recipe:
     def is_random(self) -> bool:
         return any(step.is_random for step in self.steps)
 
+    def check_boxes(self, given: bool) -> None:
+        """Raise if a step needs boxes and none are `given`."""
+        if not given and (step := next((step for step in self.steps if step.needs_boxes), None)):
+            raise ValueError(f"{step} needs boxes, and there are none. Give it a detection set, or leave it out")
+
     def options(self) -> dict[str, Any]:
         """The keyword arguments that this recipe was made with."""
         decoding = {name: getattr(self.decoding, name) for name in DecodeOptions.__slots__}
@@ -138,7 +143,7 @@ class Recipe:
                 except Unfit as unfit:
                     raise ValueError(f"Every image {unfit.reasons[0]}") from None
                 size = plan.size[0, 0].item(), plan.size[0, 1].item()
-            size = step.fixed_size or size
+            size = step.fixed_size or (None if step.varies_size else size)
         return size
 
     def shape(self, size: tuple[int, int], channel_count: int) -> tuple[int, int, int]:

@@ -13,6 +13,12 @@ class Step(ABC):
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
+    needs_boxes: ClassVar[bool] = False
+    """Whether it reads the plan's boxes. They are still None in plans that only find out sizes."""
+
+    varies_size: ClassVar[bool] = False
+    """Whether images of one size may come out in several."""
+
     @abstractmethod
     def plan(self, plan: Plan, draws: Draws) -> None:
         """Add this step's work."""

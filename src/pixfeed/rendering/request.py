@@ -28,6 +28,7 @@ from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
 from pixfeed.rendering.passes import rasters, rasters_of, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sinks import Rows, Sink
+from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Records, Workspace
 from pixfeed.sources.storage import FileChanged
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
@@ -56,6 +57,7 @@ class Request:
     seek_slots: SeekSlots | None = None
     is_cancelled: Callable[[], bool] = bool
     failures: dict[int, Failure] = field(default_factory=dict)
+    tracker: Tracker | None = None  # if the samples have boxes
     slow_rows: list[int] = field(default_factory=list)  # those that Pillow decoded
     _clock: int = field(default_factory=perf_counter_ns)
 
@@ -100,11 +102,15 @@ class Request:
             images["seek_slot"], images["seek_words"] = self.seek_slots.addresses[rows], self.seek_slots.words
         options, start = self.recipe.decoding, 0
         while start < len(images) and not self.is_cancelled():
-            stop = start + self.workspace.read(images[start:], options.exif)
+            stop = start + self.workspace.read(images[start:], options.exif or bool(self.tracker))
             self._lap("reading")
             part, states = images[start:stop], images["state"][start:stop]
             if self.seek_slots:
                 part["seek_words"] *= part["height"] * part["width"] >= self.seek_slots.min_pixels
+            if self.tracker:  # Boxes need the orientation even if the pixels ignore it.
+                self.tracker.note_orientations(rows[start:stop], part["orientation"])
+                if not options.exif:
+                    part["orientation"] = 1
             if options.value_range:  # The fast path has no windowing.
                 states[states == records.JPEG] = records.DECLINED
             self._draw(part, rows[start:stop], only=states == records.JPEG)
@@ -142,6 +148,8 @@ class Request:
             ON_SIZE.reset(listening)
         self.workspace.tally["slow"] += 1
         self.slow_rows.append(row)
+        if self.tracker:
+            self.tracker.note_orientations(row, picture.stated_orientation)
         return [(row, picture.pixels, picture.orientation)]
 
     def _fail(self, row: int, error: Exception) -> None:
@@ -201,7 +209,8 @@ class Request:
             return
         sizes = upright_sizes(images)
         try:
-            plan = self.recipe.plan(sizes, count or self.recipe.channel_count(), self.keys[rows])
+            boxes = self.tracker.boxes(rows, sizes) if self.tracker else None
+            plan = self.recipe.plan(sizes, count or self.recipe.channel_count(), self.keys[rows], boxes)
         except Split as split:
             for group in split.groups:
                 self._draw(images, rows, group, count, floats)
@@ -223,6 +232,8 @@ class Request:
                 self._draw(images[half], rows[half], None, count, floats)
             return
         out = self.sink.reserve(rows, plan.size, plan.channel_count)
+        if self.tracker:
+            self.tracker.note_plan(rows, plan)
         self._lap("planning")
         with Turn(self.is_cancelled) as turn:
             turn.admit(held)

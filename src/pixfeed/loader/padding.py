@@ -1,0 +1,31 @@
+"""Puts images of different sizes into one array."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.recipe import arguments
+
+
+def pad_multiple(pad: Any) -> int:
+    """What the sides of a padded batch are multiples of, or 0 for no padding."""
+    return int(pad) if isinstance(pad, bool | np.bool_) else arguments.whole_number("pad", pad, 1, 1024)
+
+
+def size_axes(layout: str) -> slice:
+    """Where an image's shape has its height and width."""
+    return slice(1, 3) if layout == "CHW" else slice(0, 2)
+
+
+def padded(images: Sequence[NDArray[Any]], layout: str, multiple: int) -> NDArray[Any]:
+    """Each image at the top left, and 0 below it and to its right."""
+    shape, axes = np.max([image.shape for image in images], axis=0), size_axes(layout)
+    shape[axes] += -shape[axes] % multiple
+    if isinstance(images, np.ndarray) and images.shape[1:] == tuple(shape):
+        return images
+    batch = np.zeros((len(images), *shape), images[0].dtype)
+    for room, image in zip(batch, images, strict=True):
+        room[tuple(map(slice, image.shape))] = image
+    return batch

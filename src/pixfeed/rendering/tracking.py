@@ -1,0 +1,86 @@
+"""Follows samples' boxes from their annotations, through the plans, to the results."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.recipe.boxes import Boxes, Floats
+from pixfeed.recipe.passes import Pairs
+from pixfeed.recipe.plan import Plan, Unfit
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.sources import Source
+from pixfeed.sources.annotations import Annotations
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tracked:
+    """What became of some images and their boxes."""
+
+    annotations: Annotations  # of the boxes that are left, with corners in the results' pixels
+    source_sizes: Pairs
+    matrices: Floats  # as `Plan.matrices`
+    content: NDArray[np.float32]  # as `Plan.content`
+
+
+class Tracker:
+    """Hands plans their boxes and, if it `reports`, notes where they went. Threads may share it, on different rows.
+
+    Boxes are placed on the `upright` picture, or else on the picture as it is stored.
+    """
+
+    def __init__(self, annotations: Annotations, upright: bool, reports: bool) -> None:
+        self.annotations, self.upright, self.reports = annotations, upright, reports
+        count, boxes = len(annotations), len(annotations.labels)
+        self._numbered = replace(annotations, labels=np.arange(boxes), extras={})
+        self._first = 0
+        self._orientations = np.ones(count, np.int64)
+        self._corners, self._content = np.zeros((boxes, 4), np.float32), np.zeros((count, 4), np.float32)
+        self._source_sizes, self._matrices = np.zeros((count, 2), np.int64), np.zeros((count, 3, 3))
+
+    @classmethod
+    def of(cls, data: Source, indices: Rows, recipe: Recipe) -> "Tracker | None":
+        """A source that has `annotations` but not `has_boxes` gives them to the plans alone, as windows do."""
+        annotations = data.annotations(indices)
+        return None if annotations is None else cls(annotations, recipe.decoding.exif, data.has_boxes)
+
+    def starting_at(self, first: int) -> "Tracker":
+        """The same notes, for a request whose row 0 is row `first` here."""
+        part = copy.copy(self)
+        part._first = first
+        return part
+
+    def note_orientations(self, rows: Any, orientations: Any) -> None:
+        """What the files say, whether or not the recipe turns them."""
+        self._orientations[self._first + rows] = orientations
+
+    def boxes(self, rows: Rows, sizes: Pairs) -> Boxes:
+        """For a plan of images of these sizes. It raises `Unfit` for those whose annotation is of another size."""
+        rows = self._first + rows
+        taken, orientations = self._numbered.take(rows), self._orientations[rows]
+        if not self.upright:
+            sizes = np.where((orientations > 4)[:, None], sizes[:, ::-1], sizes)
+        corners, faults = taken.place(sizes, orientations, self.upright)
+        if faults:
+            raise Unfit(faults)
+        return Boxes(corners, taken.owners, taken.labels)
+
+    def note_plan(self, rows: Rows, plan: Plan) -> None:
+        """A row may be planned again, and the last plan counts."""
+        if self.reports and plan.given_boxes and (boxes := plan.boxes):
+            rows = self._first + rows
+            self._corners[plan.given_boxes.origins] = 0
+            self._corners[boxes.origins] = boxes.corners
+            self._source_sizes[rows], self._matrices[rows] = plan.source_size, plan.matrices()
+            self._content[rows] = plan.content()
+
+    def result(self, rows: Rows) -> Tracked:
+        """For rows that have been rendered. It shares no memory with the tracker or the source."""
+        taken = replace(self.annotations, corners=self._corners).take(rows)
+        is_left = (taken.corners[:, 2:] > taken.corners[:, :2]).all(axis=1)
+        left = taken if is_left.all() else taken.keep(is_left)
+        return Tracked(left, self._source_sizes[rows], self._matrices[rows], self._content[rows])

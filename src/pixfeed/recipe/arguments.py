@@ -11,6 +11,7 @@ import numpy as np
 from pixfeed.kernels.records import FILTERS
 
 MAX_LENGTH = 65_536  # of a size or a padding, in pixels
+MAX_FILTER_CODE = 7  # Smaller numbers are OpenCV's or Pillow's codes, which disagree. Larger ones are a width.
 _OTHER_FILTER_NAMES = {"box": "area", "nearest-exact": "nearest", "nearest_exact": "nearest"}
 
 
@@ -86,4 +87,6 @@ def choice(name: str, given: Any, options: Collection[str]) -> str:
 def filter_name(given: Any) -> str:
     """Also takes torchvision's InterpolationMode and Pillow's Resampling, by name."""
     name = given.name if isinstance(given, Enum) else given
+    if isinstance(name, Integral) and int(name) > MAX_FILTER_CODE:
+        raise ValueError(f"interpolation must be a name, got {name}. A size is one argument, such as ({name}, {name})")
     return choice("interpolation", _OTHER_FILTER_NAMES.get(str(name).lower(), name), FILTERS)

@@ -64,7 +64,7 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
             raise DataError(
                 f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Give a file that Recipe.save wrote."
             )
-        document = json.loads(data, object_pairs_hook=_without_repeats)
+        document = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_number)
     except OSError as error:
         raise DataError(f"Cannot read the recipe {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
@@ -87,6 +87,11 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
         raise DataError(f"{path}, {place}: {error}. Mend it, or save the recipe again.") from None
 
 
+def _number(text: str) -> float:
+    """To JSON, 224.0 and 224 are the same number."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
@@ -98,6 +103,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _step(entry: Any) -> Step:
     name = entry.pop("step", None) if isinstance(entry, dict) else None
+    name = next((known for known in STEPS if known.lower() == str(name).lower()), name)
     if not isinstance(name, str) or name not in STEPS:
         raise ValueError(f'"step" is {name!r:.40}, and this pixfeed knows {", ".join(STEPS)}')
     return STEPS[name](

@@ -1,5 +1,6 @@
 """Decoding alone."""
 
+import io
 import os
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ from pixfeed.recipe.recipe import Recipe
 
 
 def decode(
-    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview | io.IOBase,
     *,
     exif: bool = True,
     background: int | tuple[int, int, int] | None = None,
@@ -22,6 +23,10 @@ def decode(
     `exif=False` leaves it as it is stored. Alpha is dropped unless a `background` is given. 16-bit samples are scaled,
     and `value_range=(low, high)` picks the window that becomes 0–255.
     """
+    if not isinstance(path_or_bytes, str | os.PathLike | bytes | bytearray | memoryview | io.IOBase):
+        raise TypeError(
+            f"decode takes a path or bytes, got {type(path_or_bytes).__name__}. Pixels go straight to a recipe"
+        )
     return _recipe(DecodeOptions(exif, background, value_range))(path_or_bytes)  # type: ignore[arg-type]
 
 

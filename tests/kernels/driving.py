@@ -70,6 +70,12 @@ def fast(data, *steps, slots=None, **options):
     return request.sink.images[0]
 
 
+def as_440(data):
+    """Pillow cannot write 4:4:0. A 4:2:2 file has the same number of blocks once its sides are swapped."""
+    at = data.index(b"\xff\xc0\0\x11") + 5
+    return data[:at] + data[at + 2 : at + 4] + data[at : at + 2] + data[at + 4 : at + 6] + b"\x12" + data[at + 7 :]
+
+
 def pillow_decode(data):
     with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
         return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
@@ -80,6 +86,7 @@ def library_resize(pixels, size, interpolation, antialias):
     planes = [np.ascontiguousarray(plane) for plane in pixels.transpose(2, 0, 1)]
     if antialias:
         return np.dstack([Image.fromarray(p).resize(size[::-1], PILLOW_FILTERS[interpolation]) for p in planes])
+    cv2.ipp.setUseIPP(False)  # Only x86 builds have Intel's library, and its pixels are not quite OpenCV's own.
     return np.dstack([cv2.resize(p, size[::-1], interpolation=OPENCV_FILTERS[interpolation]) for p in planes])
 
 

@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from kernels.driving import pillow_decode, plain, random_crop, run
+from kernels.driving import as_440, pillow_decode, plain, random_crop, run
 from kernels.guards import GuardedSink, GuardedWorkspace, guarded, guarded_copy
 from PIL import Image
 from recipe.random_steps import random_recipe
@@ -61,7 +61,7 @@ def original(number):
     if rng.random() < 0.3:
         options["exif"] = exif = Image.Exif()
         exif.update({0x010F: "a camera's maker", 0x0112: int(rng.integers(1, 9)), 0x011A: 72.0, 0x0128: 2})
-    return encode(pixels, **options)
+    return as_440(encode(pixels, **options)) if number % 8 == 5 else encode(pixels, **options)
 
 
 def segments_of(data):

@@ -34,10 +34,11 @@ def test_random_recipes_stay_within_their_buffers():
 
 @pytest.mark.parametrize(("at_start", "offset"), [(False, 100), (True, -1)])
 def test_one_byte_outside_is_fatal(at_start, offset):
-    setup = (
-        "import ctypes, resource; from kernels.guards import guarded; resource.setrlimit(resource.RLIMIT_CORE, (0, 0))"
-    )
-    assert (
-        python("-c", f"{setup}; a = guarded(100, {at_start}); ctypes.memset(a.ctypes.data + {offset}, 0, 1)").returncode
-        < 0
-    )
+    program = f"""
+import ctypes, resource
+from kernels.guards import guarded
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+memory = guarded(100, {at_start})
+ctypes.memset(memory.ctypes.data + {offset}, 0, 1)
+"""
+    assert python("-c", program).returncode < 0

@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from kernels.driving import fast, pillow_decode, plain, random_crop, run
+from kernels.driving import as_440, fast, pillow_decode, plain, random_crop, run
 from PIL import Image
 from support import SAMPLES, encode, needs_shared, texture
 
@@ -11,13 +11,15 @@ import pixfeed as pf
 from pixfeed.rendering.seek_points import SeekMemory
 from pixfeed.sources.stored import Encoded
 
-SAMPLINGS = ["4:4:4", "4:2:2", "4:2:0", "gray"]
+SAMPLINGS = ["4:4:4", "4:2:2", "4:2:0", "gray", "4:4:0"]
 every_sampling = pytest.mark.parametrize("sampling", SAMPLINGS)
 
 
 def jpeg(pixels, sampling, **options):
     if sampling == "gray":
         return encode(pixels[..., :1], **options)
+    if sampling == "4:4:0":
+        return as_440(encode(pixels.swapaxes(0, 1), subsampling="4:2:2", **options))
     return encode(pixels, subsampling=sampling, **options)
 
 
@@ -46,7 +48,7 @@ def test_every_small_size(sampling):
     for height in (*range(1, 11), 15, 16, 17, 18, 31, 32, 33):
         for width in range(1, 36):
             data = jpeg(pixels[:height, :width], sampling, quality=90)
-            if width > 4 or sampling in ("4:4:4", "gray"):
+            if width > 4 or sampling in ("4:4:4", "4:4:0", "gray"):
                 assert_fast_and_exact(data)
             else:
                 np.testing.assert_array_equal(pf.decode(data), pillow_decode(data))
@@ -173,7 +175,7 @@ def should_be_fast(data):
         if image.format == "PNG" or image.info.get("progressive") or b"\xff\xc4" not in data:
             return False
         factors = [layer[1:3] for layer in image.layer]
-        usual = factors[0] in ((1, 1), (2, 1), (2, 2)) and factors[1:] == [(1, 1)] * 2 and image.width > 4
+        usual = factors[0] in ((1, 1), (2, 1), (1, 2), (2, 2)) and factors[1:] == [(1, 1)] * 2 and image.width > 4
         return image.mode == "L" or (usual and image.info.get("adobe_transform") != 0)
 
 

@@ -1,4 +1,3 @@
-import cv2
 import numpy as np
 import pytest
 from kernels.driving import PILLOW_FILTERS, fast, gap, library_resize, pillow_decode, plain
@@ -28,15 +27,6 @@ SIZES = [
     ((900, 1300), (13, 18)),
     ((20, 3000), (33, 2049)),
 ]
-
-
-@pytest.fixture(autouse=True)
-def _opencvs_own_code():
-    """Some builds hand resizing to Intel's library, whose pixels differ from every other build's."""
-    before = cv2.ipp.useIPP()
-    cv2.ipp.setUseIPP(False)
-    yield
-    cv2.ipp.setUseIPP(before)
 
 
 def assert_close(pairs, interpolation, antialias):

@@ -1,0 +1,76 @@
+"""Compiles the kernels in other processes, for other CPUs. That is slow, so each process answers several questions."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from kernels.driving import gap
+from kernels.elsewhere import results
+from llvmlite import binding
+from support import ROOT
+
+import pixfeed as pf
+
+pty = pytest.importorskip("pty", reason="there are no pseudo-terminals here")
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+f16c,+lzcnt,+movbe,+popcnt"}
+GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+HAS_AVX2 = platform.machine() == "x86_64" and binding.get_host_cpu_features().get("avx2")
+
+
+def run_elsewhere(folder, install, variables, stderr):
+    """Check the other process's pixels against this one's, and return its report."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_"))}
+    environment |= {"PYTHONPATH": os.pathsep.join(map(str, (install, ROOT / "tests"))), **variables}
+    command = [sys.executable, "-W", "error", "-m", "kernels.elsewhere", folder / "report.npz"]
+    process = subprocess.run(command, env=environment, cwd=folder, stderr=stderr)
+    assert (process.returncode, process.stderr or b"") == (0, b"")
+    with np.load(folder / "report.npz") as report:
+        for name, expected in results().items():
+            assert gap(report[name], expected).max() <= name.startswith("close"), name
+        assert Path(report["package"].item()).is_relative_to(install)
+        return {name: report[name].item() for name in ("compiled", "ir", "assembly")}
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(Path(pf.__file__).parent, tmp_path / "site/pixfeed", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path / "site"
+
+
+def test_avx2_on_a_terminal_cold_and_then_warm(tmp_path, install):
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), **(AVX2 if HAS_AVX2 else {})}
+    screen, terminal = pty.openpty()
+    try:
+        cold = run_elsewhere(tmp_path, install, variables, terminal)
+        os.write(terminal, b"<warm>")
+        warm = run_elsewhere(tmp_path, install, variables, terminal)
+        os.write(terminal, b"<end>")
+        shown = b""
+        while not shown.endswith(b"<end>"):
+            shown += os.read(screen, 4096)
+    finally:
+        os.close(screen)
+        os.close(terminal)
+    assert shown.count(b"compiling for this CPU") == 1
+    assert shown.endswith(b"<warm><end>")
+    assert cold["compiled"] > 0 == warm["compiled"]
+    assert b"shufflevector" in cold["ir"]
+    assert b"llvm.x86" not in cold["ir"]
+    assert not HAS_AVX2 or (b"%ymm" in cold["assembly"] and b"%zmm" not in cold["assembly"])
+
+
+def test_a_generic_cpu_with_nowhere_to_write_and_no_terminal(tmp_path, install):
+    # Permissions do not stop root, but a file in a folder's place stops everyone.
+    for module in list(install.rglob("__init__.py")):
+        (module.parent / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    report = run_elsewhere(tmp_path, install, {"HOME": str(tmp_path / "home"), **GENERIC}, subprocess.PIPE)
+    assert report["compiled"] > 0
+    assert b"llvm.x86" not in report["ir"]
+    assert b"%ymm" not in report["assembly"]
+    assert not list(tmp_path.rglob("*.nb[ic]"))

@@ -65,7 +65,9 @@ class Line:
             samples = min(BLOCK_SAMPLES, BLOCK_BATCHES * order.batch_size)
             room = max(BLOCK_BYTES, min(samples * image_bytes, CHUNK_BYTES))
             batches = max(room // (order.batch_size * image_bytes), 1)
-            self.block_size = min(order.batch_size * batches, len(order))
+            self.block_size = order.batch_size * batches
+            if order.given is None:
+                self.block_size = min(self.block_size, len(order))
             self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
         wants_points = seek_memory and not data.image_shape
         self.seek_memory = SeekMemory(len(data), seek_memory, SEEK_PIXELS) if wants_points else None
@@ -171,8 +173,8 @@ def _stop(crew: Crew, readers: Crew, announcer: Announcer) -> None:
 class Feed:
     """Renders from sample `start` of `epoch` on. One thread at a time may use it."""
 
-    def __init__(self, line: Line, epoch: int, start: int) -> None:
-        self.line, self.epoch, settings = line, epoch, line.settings
+    def __init__(self, line: Line, order: Order, epoch: int, start: int) -> None:
+        self.line, self._order, self.epoch, settings = line, order, epoch, line.settings
         self.crew, self._readers = Crew(settings.threads), Crew(settings.readers, READER_ARENA_BYTES)
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
@@ -210,8 +212,12 @@ class Feed:
                 return block
         return None
 
-    def continues_with(self, epoch: int) -> bool:
+    def continues_with(self, order: Order, epoch: int) -> bool:
         """After a whole epoch: go on to `epoch` if the work done ahead was for it, on data that has not changed."""
+        if order.given is not None and not self.crew.is_inherited:  # Nothing was done ahead. Threads and buffers stay.
+            self._order, self.epoch, self._epochs = order, epoch, {}
+            self._block, self._cut = self._new_block(epoch, 0), 0
+            return True
         if epoch != self.epoch + 1 or self.crew.is_inherited:
             return False
         self._epochs.pop(self.epoch, None)
@@ -239,7 +245,7 @@ class Feed:
     def _epoch(self, number: int) -> _Epoch:
         if number not in self._epochs:
             settings = self.line.settings
-            indices, reach = settings.order.share(number)
+            indices, reach = self._order.share(number)
             disk = self.line.disk if settings.readers else Disk()
             read_ahead = ReadAhead(settings.data, indices, disk, self._readers, settings.readers)
             stream = draws.stream(settings.order.seed, number, draws.AUGMENT)
@@ -259,11 +265,11 @@ class Feed:
         """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""
         data = self.line.settings.data
         is_dear = data.image_shape or data.lookahead or (self.line.disk.is_slow and self.line.settings.readers)
-        return epoch <= self.epoch + (not is_dear)
+        return epoch <= self.epoch + (not is_dear and self._order.given is None)
 
     def _top_up(self) -> None:
         line, settings = self.line, self.line.settings
-        threads, count = settings.threads, len(settings.order)
+        threads, count = settings.threads, len(self._order)
         batches_ahead = 2 if self._pool else 1
         while len(self._chunks) < threads + threads // 2 + 1 or self._ahead < batches_ahead * settings.order.batch_size:
             block = self._block
@@ -299,5 +305,5 @@ class Feed:
             self._announcer.announce(epoch.indices[first:stop])
         # Only at the very end, since two epochs' blocks are open from then on.
         first, stop = max(first - total, 0), min(start + count + lookahead - total, total)
-        if first < stop:
+        if first < stop and self._order.given is None:
             self._announcer.announce(self._epoch(epoch.number + 1).indices[first:stop])

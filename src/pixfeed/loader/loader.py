@@ -2,7 +2,8 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.order import Order
 from pixfeed.loader.padding import pad_multiple, padded, size_axes
 from pixfeed.loader.profile import Profile
+from pixfeed.loader.sampling import checked_sampler, read_epoch
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
@@ -37,6 +39,7 @@ class Loader:
     epochs jump to a crop within a JPEG. `shuffle_memory` is the size of the window in which a source that is read in
     blocks (Parquet, object stores) is shuffled. `readers` is how many local files are read at once if they are slow.
     `pad=True` pads images with 0 to the largest of their batch, and a number such as 32 on to a multiple of it.
+    A `sampler` is any iterable of indices. It is read anew as each epoch starts, and is this rank's share of it.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Loader:
         batch_size: int,
         *,
         shuffle: bool = False,
+        sampler: Iterable[int] | None = None,
         seed: int = 0,
         drop_last: bool = False,
         threads: int | None = None,
@@ -66,6 +70,7 @@ class Loader:
             raise ValueError("Give both rank and world_size, or neither")
         world_size = 1 if world_size is None else whole_number("world_size", world_size, 1)
         self._data, self._recipe = data, recipe
+        self._sampler = None if sampler is None else checked_sampler(sampler, shuffle, even)
         window = max(whole_number("shuffle_memory", shuffle_memory, 1) // max(data.block_bytes, 1), 1)
         blocks = data.blocks() if flag("shuffle", shuffle) else None
         self._order = Order(
@@ -81,7 +86,7 @@ class Loader:
         )
         if not len(data):
             raise ValueError("The source has no samples, so every epoch would be empty")
-        if drop_last and len(data) < batch_size * world_size:
+        if drop_last and sampler is None and len(data) < batch_size * world_size:
             ranks = f" on each of {world_size} ranks" * (world_size > 1)
             raise ValueError(
                 f"Every epoch would be empty: {len(data):,} samples fill no batch of {batch_size}{ranks}. "
@@ -131,25 +136,42 @@ class Loader:
         return Profile.of(sum((feed.crew.tally for feed in self._feeds), self._tally))
 
     def __len__(self) -> int:
-        return -(-len(self._order) // self.batch_size)
+        if self._sampler is None:
+            return -(-len(self._order) // self.batch_size)
+        if not isinstance(self._sampler, Sized):
+            raise TypeError("The loader has no length, since its sampler has none")
+        whole, rest = divmod(len(self._sampler), self.batch_size)
+        return whole + (rest > 0 and not self._order.drop_last)
+
+    def _order_of(self, epoch: int) -> Order:
+        if self._sampler is None:
+            return self._order
+        order = replace(self._order, given=(given := read_epoch(self._sampler, epoch, len(self.data))))
+        if len(given) and not len(order):
+            raise ValueError(
+                f"Epoch {epoch} would be empty: the sampler's {len(given):,} samples fill no batch of "
+                f"{self.batch_size}. Use a smaller batch_size, or drop_last=False"
+            )
+        return order
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = whole_number("epoch", epoch, 0)
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, count, delivered = self.epoch, len(self._order), False
+        epoch, order = self.epoch, self._order_of(self.epoch)
+        count, delivered = len(order), False
         self.epoch += 1
         if not count:
             return
         guess, self._guess = self._guess, None
-        feed = guess if guess and guess.continues_with(epoch) else self._new_feed(guess, epoch, 0)
+        feed = guess if guess and guess.continues_with(order, epoch) else self._new_feed(guess, order, epoch, 0)
         handed_on = False
         try:
             for start in range(0, count, self.batch_size):
                 if feed.crew.is_inherited:
-                    feed = self._new_feed(feed, epoch, start)
+                    feed = self._new_feed(feed, order, epoch, start)
                 stop = min(start + self.batch_size, count)
-                batches = self._batches(feed.take(start, stop), start, stop) or self._stand_in(feed, start)
+                batches = self._batches(feed.take(start, stop), order, start, stop) or self._stand_in(feed, start)
                 if stop == count:  # Now, because a loop that counts its steps never asks for more.
                     self._retire(self._guess)
                     self._guess, handed_on = feed, True
@@ -171,17 +193,17 @@ class Loader:
             return []
         if not (block := feed.stand_in(position)):
             raise self._nothing_left()
-        batches = self._batches(block, position, position + 1)
+        batches = self._batches(block, self._order, position, position + 1)
         batches[0].valid[:] = False
         return batches
 
-    def _new_feed(self, old: "Feed | None", epoch: int, start: int) -> "Feed":
+    def _new_feed(self, old: "Feed | None", order: Order, epoch: int, start: int) -> "Feed":
         from pixfeed.loader.feed import Feed, Line, Settings
 
         self._retire(old)
-        settings = Settings(self.data, self.recipe, self._shape, self._order, self.threads, self._readers)
+        settings = Settings(self.data, self.recipe, self._shape, order, self.threads, self._readers)
         self._line = self._line or Line(settings, self._seek_memory)
-        self._feeds.add(feed := Feed(self._line, epoch, start))
+        self._feeds.add(feed := Feed(self._line, order, epoch, start))
         return feed
 
     def _retire(self, feed: "Feed | None") -> None:
@@ -190,9 +212,9 @@ class Loader:
             feed.stop()
             self._tally += feed.crew.tally
 
-    def _batches(self, block: "Block", start: int, stop: int) -> list[Batch]:
+    def _batches(self, block: "Block", order: Order, start: int, stop: int) -> list[Batch]:
         """One batch, or none if all of it is skipped."""
-        valid = self._order.positions(start, stop) < len(self.data)
+        valid = order.valid(start, stop)
         rows: Any = slice(start - block.start, stop - block.start)
         if block.failures and (failed := [row for row in range(rows.start, rows.stop) if row in block.failures]):
             for row in failed:
@@ -255,4 +277,5 @@ class Loader:
         self._forget_threads()
 
     def __repr__(self) -> str:
-        return f"<Loader: {len(self):,} batches of {self.batch_size} from {self.data!r}, {self.recipe!r}>"
+        count = f"{len(self):,} " if self._sampler is None else "a sampler's "
+        return f"<Loader: {count}batches of {self.batch_size} from {self.data!r}, {self.recipe!r}>"

@@ -22,9 +22,12 @@ class Order:
     world_size: int
     even: bool
     blocks: Blocks | None = None  # where shuffling has to respect them
+    given: NDArray[np.int64] | None = None  # by a sampler: this rank's samples, for one epoch only
 
     def __len__(self) -> int:
         """How many samples this rank gets."""
+        if self.given is not None:
+            return len(self.given) - len(self.given) % self.batch_size * self.drop_last
         whole, rest = divmod(self.samples, self.world_size)
         if self.drop_last:
             count = whole + (self.rank < rest and not self.even)
@@ -35,8 +38,14 @@ class Order:
         """Where this rank's samples from `start` to `stop` stand in the order over all ranks."""
         return np.arange(start, stop, dtype=np.int64) * self.world_size + self.rank
 
+    def valid(self, start: int, stop: int) -> NDArray[np.bool_]:
+        """False for the repeats that give every rank as many steps."""
+        return (self.positions(start, stop) < self.samples) | (self.given is not None)
+
     def share(self, epoch: int) -> tuple[NDArray[np.int64], int]:
         """This rank's samples, and with blocks the greatest distance from one of them to the next of its block."""
+        if self.given is not None:
+            return self.given[: len(self)], 0
         order, stream = np.arange(self.samples, dtype=np.int64), draws.stream(self.seed, epoch, draws.SHUFFLE)
         if self.shuffle:
             # Sorting keys that end in their index is several times as fast as argsort, and has no ties to break.

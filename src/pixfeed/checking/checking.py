@@ -25,6 +25,7 @@ from pixfeed.rendering.sinks import IntoOwnArrays, Rows
 from pixfeed.sources import NO_LABEL, Source
 from pixfeed.sources import open as open_source
 from pixfeed.sources.containers.base import Container
+from pixfeed.sources.detection.faults import faults_among
 from pixfeed.sources.labels import are_class_numbers
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.stored import Parts, Pixels
@@ -51,9 +52,13 @@ def check(
     recipe = Recipe(dtype="float32" if floats else "uint8", value_range=value_range)
     load_kernels(recipe, source)
     report, work = Report(len(source), source.ignored), partial(_look, source, recipe)
+    for fault in source.label_faults:
+        report.boxes.add(*fault)
     for seen in sweep(source, work, threads=threads, on_failure=report.broken.append, progress=progress):
         report.sizes.update(seen.sizes)
         report.formats.update(seen.formats)
+        for fault in seen.boxes:
+            report.boxes.add(*fault)
         for index, reason in seen.slow:
             report.slow.add(source.key(index), reason)
         for index, low, high in seen.narrow:
@@ -85,6 +90,7 @@ class _Seen:
     formats: list[str] = field(default_factory=list)
     slow: list[tuple[int, str]] = field(default_factory=list)
     narrow: list[tuple[int, int, int]] = field(default_factory=list)
+    boxes: list[tuple[str, str]] = field(default_factory=list)
 
 
 def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
@@ -112,6 +118,7 @@ def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
             chunk.failures[row] = Failure(str(error))
     sound = [row for row in owners if row not in chunk.failures]
     seen.sizes, seen.formats = [sink.sizes[row] for row in sound], [formats[row] for row in sound]
+    seen.boxes = list(faults_among(source, chunk.indices[sound]))
     return seen
 
 
@@ -143,7 +150,10 @@ def _narrow_extremes(data: bytes) -> tuple[int, int] | None:
 def _count_classes(source: Source, report: Report) -> None:
     if not are_class_numbers(source.labels):
         return
-    labels = np.delete(source.labels, [broken.index for broken in report.broken])
+    sound = np.delete(np.arange(len(source), dtype=np.int64), [broken.index for broken in report.broken])
+    labels = source.labels[sound]
+    if (boxes := source.annotations(sound)) is not None:
+        labels = np.append(boxes.labels, labels[boxes.counts == 0])
     numbers, counts = np.unique(labels, return_counts=True)
     found = dict(zip(numbers.tolist(), counts.tolist(), strict=True))
     report.unlabelled = found.pop(NO_LABEL, 0)

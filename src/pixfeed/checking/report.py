@@ -37,7 +37,8 @@ class Report:
     formats: Counter[str] = field(default_factory=Counter)
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # upright height and width
     classes: dict[str, int] = field(default_factory=dict)  # by name, or by number where they have none
-    unlabelled: int = 0
+    unlabelled: int = 0  # in a detection set, the images without boxes; `classes` then counts boxes
+    boxes: Findings = field(default_factory=Findings)  # the faults of a detection set's labels, each with its place
     slow: Findings = field(default_factory=Findings)  # files that the fast path leaves to Pillow
     narrow: Findings = field(default_factory=Findings)  # 16-bit images that span under a quarter of their range
     narrow_range: tuple[int, int] | None = None  # the lowest and highest value in those

@@ -154,6 +154,8 @@ def _labels(source: Source, is_recordio: bool) -> Callable[[int], Any]:
 
     def ragged_vector(index: int) -> NDArray[np.float32] | None:
         owner, own = owner_of(source, index)
+        if owner.has_boxes and not isinstance(owner, Records):
+            raise ValueError(f"{owner.origin} has boxes, which packing would lose. For its photos, pass labels=False.")
         if not isinstance(owner, Records) or not owner.is_ragged:
             return None
         if not is_recordio:

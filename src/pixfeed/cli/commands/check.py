@@ -11,6 +11,8 @@ import typer
 import pixfeed as pf
 from pixfeed.cli.shared.data import Data, Threads, takes_data
 from pixfeed.cli.shared.output import Json, counting, print_json, print_table, say
+from pixfeed.sources.detection.faults import WRONG_SIZE
+from pixfeed.sources.detection.opening import is_detection_set
 from pixfeed.sources.wording import counted
 
 if TYPE_CHECKING:
@@ -30,20 +32,20 @@ def check(
 ) -> None:
     """Decode every image, and report what is broken, odd or slow.
 
-    The status is 1 if any image is broken.
+    The status is 1 if any image is broken, or has another size than its annotation says.
 
     \b
     Example:
       pixfeed check photos/train
     """
-    source = data.open(needs_labels=False)
+    source = data.open(needs_labels=any(map(is_detection_set, data.data)))
     with counting("Decoding", len(source)) as show:
         report = pf.check(source, value_range=value_range, threads=threads, progress=show)
     if as_json:
         print_json(_plain(report))
     else:
         _describe(report)
-    if report.broken:
+    if report.broken or report.boxes.reasons[WRONG_SIZE]:
         raise typer.Exit(1)
 
 
@@ -77,6 +79,7 @@ def _plain(report: "Report") -> dict[str, Any]:
         "ignored": asdict(report.ignored),
         "narrow": listed(report.narrow) | {"range": report.narrow_range},
         "slow": listed(report.slow),
+        "boxes": listed(report.boxes),
     }
 
 
@@ -101,6 +104,8 @@ def _describe(report: "Report") -> None:
         _section(title.format(*report.narrow_range), report.narrow.count, _lines(report.narrow))
     title = f"Not on the fast path ({_tally(report.slow.reasons.most_common())})"
     _section(title, report.slow.count, _lines(report.slow))
+    title = f"Bad boxes ({_tally(report.boxes.reasons.most_common())})"
+    _section(title, report.boxes.count, _lines(report.boxes), noun="place")
     _section("Broken", len(report.broken), map(str, report.broken), most=10 * SHOWN)
 
 
@@ -112,11 +117,11 @@ def _tally(counts: Iterable[tuple[str, int]]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in counts)
 
 
-def _section(title: str, count: int, lines: Iterable[str], most: int = SHOWN) -> None:
+def _section(title: str, count: int, lines: Iterable[str], most: int = SHOWN, noun: str = "file") -> None:
     if not count:
         return
     say()
-    say(f"{title}: {counted(count, 'file')}")
+    say(f"{title}: {counted(count, noun)}")
     for line in islice(lines, most):
         say(f"  {line}")
     if count > most:

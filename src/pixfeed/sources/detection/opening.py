@@ -15,6 +15,7 @@ from pixfeed.sources.detection.common import Wishes
 from pixfeed.sources.files import Files, checked_root
 from pixfeed.sources.labels import given_labels
 from pixfeed.sources.names import is_split
+from pixfeed.sources.paths import absolute
 from pixfeed.sources.reader import Reader, Target, checked_options
 
 _FORMATS = {"voc": voc, "coco": coco, "yolo": yolo, "mxnet": mxnet}  # The first that is found is read.
@@ -47,6 +48,10 @@ def _found(target: Target) -> tuple[str, list[str]] | None:
     if "detection" not in vars(target):
         vars(target)["detection"] = _find(target, list(_FORMATS))
     return vars(target)["detection"]  # type: ignore[no-any-return]
+
+
+def is_detection_set(path: str) -> bool:
+    return os.path.exists(local := absolute(path)) and _found(Target(path, local)) is not None
 
 
 def _read(target: Target, *, labels: Any = None, **options: Any) -> Source:

@@ -81,7 +81,7 @@ def read(path: Path, wishes: Wishes) -> Files:
 
     classes = wishes.classes
     if classes is None:  # Every split is numbered alike.
-        classes = sorted(_class_names([file for stem, file in files.items() if stem not in chosen]).union(found.names))
+        classes = sorted(_class_names([files[stem] for stem in files.keys() - found.stems]).union(found.names))
         classes = inherit_classes(classes, _training_classes(folder))
     boxes = found.annotations(f"its XML file in {place}")
     boxes, classes = common.numbered(

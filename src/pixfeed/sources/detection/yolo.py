@@ -44,7 +44,7 @@ def is_folder(folder: Path, names: list[str]) -> bool:
     if common.subfolder(folder, PHOTO_FOLDERS):
         places = [common.subfolder(folder, [name]) for name in (*_LABEL_FOLDERS, *PHOTO_FOLDERS)]
     else:
-        places = [common.subfolder(folder, ["obj_train_data"]), _mirror(folder, PHOTO_FOLDERS, _LABEL_FOLDERS)]
+        places = [common.subfolder(folder, ["obj_train_data"]), _mirror(folder, ("images",), ("labels",))]
     if any(_holds_labels(place, common.entries(place), 1) for place in places if place):
         return True
     with suppress(DataError):
@@ -88,7 +88,7 @@ def _config_file(folder: Path, names: list[str]) -> Path | None:
 
 
 def _resolve(file: Path, config: "Config", entry: str, root: Path | None) -> Path | None:
-    """`path:` is relative to a folder in Ultralytics' settings, or left over from another machine, so it is only tried."""
+    """`path:` may start in a folder of Ultralytics' settings, or be another machine's, so it is only tried."""
     own, entry = file.parent, entry.replace("\\", "/")
     bases = (
         [root] if root else [*(place / config.path for place in (own, own.parent / "datasets", own / "datasets")), own]

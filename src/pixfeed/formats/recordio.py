@@ -75,8 +75,8 @@ def unpack_image(payload: bytes) -> tuple[np.void, NDArray[np.float32], bytes]:
 
 
 def scan(stream: BinaryIO, size: int) -> NDArray[np.int64]:
-    """Where every record starts, and every stretch of damage between records."""
-    return np.frombuffer(array("q", _starts(stream, size)), np.int64)
+    """Where every record starts, and every stretch of damage between records. An empty file is one."""
+    return np.frombuffer(array("q", _starts(stream, size) if size else [0]), np.int64)
 
 
 def _starts(stream: BinaryIO, size: int) -> Iterator[int]:

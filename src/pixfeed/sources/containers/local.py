@@ -64,7 +64,7 @@ def _common_kind(paths: list[str]) -> Kind | None:
             return None
         with open(path, "rb") as file:
             head = file.read(HEAD_BYTES)
-        if kind and not head and path.endswith(kind.extensions):
+        if not head and path.endswith(_EXTENSIONS):
             continue  # An empty shard is damage, to be reported with the samples.
         own = kind_of(head, path)
         if own is None or (kind and (own is not kind or not kind.has_shards)):

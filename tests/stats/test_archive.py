@@ -47,6 +47,12 @@ def test_keeps_everything(tmp_path, stats, key):
         assert arrays["mean"].tolist() == stats.mean.tolist()
 
 
+def test_the_optional_entries_of_version_1(tmp_path):
+    header = {"arrays": ["mean", "std"], "sums": [[510, 130050], [204, 20808], [0, 0]], "skipped": [3, 8]}
+    stats, _, skipped = read_archive(rewritten(tmp_path / "a.npz", **header))
+    assert (stats.sums, stats.histogram, skipped) == (read_archive(STORED).stats.sums, None, (3, 8))
+
+
 def test_a_long_key_is_refused(tmp_path):
     with pytest.raises(ValueError, match="digest"):
         write_archive(tmp_path / "a", Stats(0.5), key="x" * 5000)

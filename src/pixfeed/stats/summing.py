@@ -36,7 +36,6 @@ class IntoTotals:
     def __init__(self, totals: Totals, chunk: Chunk, room: Room) -> None:
         self._totals, self._chunk, self._room = totals, chunk, room
         self._buffer: NDArray[np.uint8] | None = None
-        self._addresses: NDArray[np.int64] = np.zeros(0, np.int64)
 
     def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> NDArray[np.int64]:
         wanted = self._totals.wanted
@@ -48,8 +47,9 @@ class IntoTotals:
         lengths = sizes[:, 0] * sizes[:, 1] * (channels * wanted.dtype.itemsize)
         self._buffer = self._room.take(int(lengths.sum()))
         self._rows, self._sizes = rows, sizes
-        self._addresses = (address_of(self._buffer) + lengths.cumsum() - lengths).astype(np.int64)
-        return self._addresses
+        addresses: NDArray[np.int64] = address_of(self._buffer) + lengths.cumsum() - lengths
+        self._addresses = addresses
+        return addresses
 
     def filled(self, rows: Rows) -> None:
         done = slice(None) if len(rows) == len(self._rows) else np.isin(self._rows, rows)

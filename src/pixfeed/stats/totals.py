@@ -46,7 +46,7 @@ class Totals:
         counts = pixels.repeat(wanted.channels)
         found = np.zeros((len(pixels), wanted.channels, 2), np.float64 if wanted.floats else np.int64)
         (kernels.sum_floats if wanted.floats else kernels.sum_levels)(planes, counts, found)
-        sound: NDArray[np.bool_] = np.isfinite(found).all(axis=2).all(axis=1)
+        sound: NDArray[np.bool_] = np.asarray(np.isfinite(found).all(axis=(1, 2)))
         if not sound.all():
             indices, addresses, sizes = indices[sound], addresses[sound], sizes[sound]
             pixels, found = pixels[sound], found[sound]

@@ -9,6 +9,7 @@ import pixfeed as pf
 
 PUBLIC_NAMES = [
     "Batch",
+    "Calibration",
     "CenterCrop",
     "DataError",
     "DecodeError",
@@ -18,17 +19,23 @@ PUBLIC_NAMES = [
     "Pad",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomResizedCrop",
+    "RandomShortestSize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Recipe",
     "Resize",
     "Sample",
+    "SanitizeBoundingBoxes",
     "Source",
     "Stats",
+    "check",
     "decode",
     "fit_stats",
     "load_stats",
     "open",
+    "pack",
     "preview",
 ]
 HEAVY_MODULES = {

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader import Batch, Loader
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
@@ -15,12 +16,18 @@ from pixfeed.stats.values import Stats
 
 # Imported on first use, so that `import pixfeed` stays quick.
 _LAZY = {
+    "Calibration": "pixfeed.calibration.batches",
+    "check": "pixfeed.checking.checking",
     "fit_stats": "pixfeed.stats.fitting",
     "load_stats": "pixfeed.stats.files",
+    "pack": "pixfeed.packing.packing",
     "preview": "pixfeed.previewing.preview",
 }
 
 if TYPE_CHECKING:
+    from pixfeed.calibration.batches import Calibration
+    from pixfeed.checking.checking import check
+    from pixfeed.packing.packing import pack
     from pixfeed.previewing.preview import preview
     from pixfeed.stats.files import load_stats
     from pixfeed.stats.fitting import fit_stats
@@ -37,6 +44,7 @@ else:
 
 __all__ = [
     "Batch",
+    "Calibration",
     "CenterCrop",
     "DataError",
     "DecodeError",
@@ -46,16 +54,22 @@ __all__ = [
     "Pad",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomResizedCrop",
+    "RandomShortestSize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Recipe",
     "Resize",
     "Sample",
+    "SanitizeBoundingBoxes",
     "Source",
     "Stats",
+    "check",
     "decode",
     "fit_stats",
     "load_stats",
     "open",
+    "pack",
     "preview",
 ]

@@ -16,6 +16,7 @@ from PIL import Image
 from pixfeed.atomic import write_atomically
 from pixfeed.errors import DataError
 from pixfeed.loader import Batch, Loader, Skipped
+from pixfeed.previewing.boxes import with_boxes
 from pixfeed.previewing.captions import label_text, short_key
 from pixfeed.previewing.files import checked_format, write_sheet
 from pixfeed.previewing.sheet import Tile, contact_sheet, thumbnail
@@ -63,7 +64,7 @@ def preview(
     seed: int = 0,
     on_error: str | None = None,
 ) -> Preview:
-    """Draw `count` samples from all over the data as the model sees them, with `Normalize` undone.
+    """Draw `count` samples from all over the data as the model sees them, with `Normalize` undone and any boxes.
 
     Give a source and a recipe, or a loader, which lends both and its `on_error`, and is not advanced.
     """
@@ -86,9 +87,13 @@ def preview(
     tiles, floats = [], holds_floats(data)
     with _numbered_as_in_the_whole(chosen), load(recipe) as loader:
         for batch, images in _undoable(loader, load):
-            for image, label, index in zip(images, batch.labels, chosen[batch.indices].tolist(), strict=True):
-                picture = thumbnail(to_picture(image, recipe, floats))
-                tiles.append(Tile(index, picture, label_text(label, data.classes), short_key(data.key(index))))
+            for row, index in enumerate(chosen[batch.indices].tolist()):
+                picture = thumbnail(to_picture(images[row], recipe, floats))
+                if data.has_boxes:
+                    picture, label = with_boxes(picture, batch, row, data.classes)
+                else:
+                    label = label_text(batch.labels[row], data.classes)
+                tiles.append(Tile(index, picture, label, short_key(data.key(index))))
     skipped = [Skipped(int(chosen[one.index]), one.key, one.reason) for one in loader.skipped]
     return Preview(contact_sheet(tiles), tiles, skipped, data.origin)
 

@@ -45,5 +45,6 @@ def corners_of(boxes: Any, format: str, size: Any = None) -> Floats:
 
 def on_source(corners: Floats, matrix: Floats, source_size: Any) -> Floats:
     """Undo one image's `Plan.matrices`, and clip. No box is dropped, so that scores stay beside theirs."""
-    inside: Floats = warped(corners, np.linalg.inv(matrix)[None, :2]).clip(0, np.asarray(source_size)[[1, 0, 1, 0]])
+    inverse: Any = np.linalg.inv(matrix)
+    inside: Floats = warped(corners, inverse[None, :2]).clip(0, np.asarray(source_size)[[1, 0, 1, 0]])
     return inside

@@ -38,8 +38,8 @@ class Draws:
     def __init__(self, keys: Keys, step: int) -> None:
         self._keys, self._next = keys, step * _STEP_STRIDE + 1
 
-    def uniform(self, count: int) -> NDArray[np.float64]:
-        """`(samples, count)` numbers in [0, 1)."""
+    def uniform(self, count: int, rows: NDArray[np.int64] | slice = slice(None)) -> NDArray[np.float64]:
+        """`(samples, count)` numbers in [0, 1), or these `rows` of them."""
         counters = np.arange(self._next, self._next + count, dtype=np.uint64) * _GOLDEN
         self._next += count
-        return (mix(self._keys[:, None] + counters) >> 11) * 2.0**-53
+        return (mix(self._keys[rows, None] + counters) >> 11) * 2.0**-53

@@ -11,6 +11,7 @@ import numpy as np
 from pixfeed.atomic import write_atomically
 from pixfeed.errors import DataError
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
+from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
@@ -27,9 +28,13 @@ STEPS: dict[str, type[Step]] = {
         Pad,
         RandomCrop,
         RandomHorizontalFlip,
+        RandomIoUCrop,
         RandomResizedCrop,
+        RandomShortestSize,
         RandomVerticalFlip,
+        RandomZoomOut,
         Resize,
+        SanitizeBoundingBoxes,
     )
 }
 

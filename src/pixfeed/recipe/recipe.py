@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,6 +17,9 @@ from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan, Unfit
 from pixfeed.recipe.step import Step
+
+if TYPE_CHECKING:
+    from pixfeed.rendering.prepared import Prepared
 
 CHANNEL_COUNTS = {"RGB": 3, "BGR": 3, "gray": 1, "RGBA": 4}
 MIN_INTEGER_LEVELS = 16  # An 8-bit result with fewer is a mistake about units.
@@ -68,6 +71,15 @@ class Recipe:
 
         return render_one(self, image, seed)
 
+    def prepare(self, image: Any, boxes: Any = None, seed: int | None = None) -> "Prepared":
+        """Like calling the recipe, for detection: the result has `.image`, `.boxes` and `.to_source(predictions)`.
+
+        `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it.
+        """
+        from pixfeed.rendering.prepared import prepare
+
+        return prepare(self, image, boxes, seed)
+
     @property
     def is_random(self) -> bool:
         return any(step.is_random for step in self.steps)
@@ -75,7 +87,7 @@ class Recipe:
     def check_boxes(self, given: bool) -> None:
         """Raise if a step needs boxes and none are `given`."""
         if not given and (step := next((step for step in self.steps if step.needs_boxes), None)):
-            raise ValueError(f"{step} needs boxes, and there are none. Give it a detection set, or leave it out")
+            raise ValueError(f"{step} needs boxes, and there are none. Load a detection set, or pass boxes to prepare")
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that this recipe was made with."""

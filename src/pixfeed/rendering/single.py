@@ -14,6 +14,7 @@ from pixfeed.recipe import arguments, draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import IntoOwnArrays
+from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources.arrays import image_fault
 from pixfeed.sources.stored import Encoded, FileRanges, Pixels
@@ -22,7 +23,8 @@ _FIRST = np.zeros(1, np.int64)
 _spare_workspaces: deque[Workspace] = deque(maxlen=32)
 
 
-def render_one(recipe: Recipe, image: Any, seed: int | None) -> NDArray[Any]:
+def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> NDArray[Any]:
+    recipe.check_boxes(tracker is not None)
     if seed is None:
         keys = np.array([secrets.randbits(64) if recipe.is_random else 0], np.uint64)
     else:  # What a loader with this seed does to its first sample.
@@ -32,7 +34,7 @@ def render_one(recipe: Recipe, image: Any, seed: int | None) -> NDArray[Any]:
     except IndexError:
         workspace = Workspace()
     sink = IntoOwnArrays(recipe)
-    request = Request(recipe, keys, sink, workspace)
+    request = Request(recipe, keys, sink, workspace, tracker=tracker)
     name = _render(request, image)
     _spare_workspaces.append(workspace)
     if failure := request.failures.get(0):

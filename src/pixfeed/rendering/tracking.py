@@ -81,6 +81,6 @@ class Tracker:
     def result(self, rows: Rows) -> Tracked:
         """For rows that have been rendered. It shares no memory with the tracker or the source."""
         taken = replace(self.annotations, corners=self._corners).take(rows)
-        is_left = (taken.corners[:, 2:] > taken.corners[:, :2]).all(axis=1)
+        is_left: Any = (taken.corners[:, 2:] > taken.corners[:, :2]).all(axis=1)
         left = taken if is_left.all() else taken.keep(is_left)
         return Tracked(left, self._source_sizes[rows], self._matrices[rows], self._content[rows])

@@ -1,0 +1,54 @@
+"""One image with its boxes, and the way back from a model's predictions."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.recipe import arguments
+from pixfeed.recipe.box_formats import checked_boxes, corners_of, on_source, written
+from pixfeed.recipe.boxes import Floats
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.single import render_one
+from pixfeed.rendering.tracking import Tracker
+from pixfeed.sources.annotations import UNDECLARED, Annotations
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prepared:
+    image: NDArray[Any]
+    boxes: NDArray[np.float32]
+    """(n, 4) corners in pixels of `image`."""
+    kept: NDArray[np.int64]
+    """(n,): each box's place among those that were given, to pick its label by."""
+    size: tuple[int, int]
+    """The height and width of `image`."""
+    source_size: tuple[int, int]
+    _matrix: Floats = field(repr=False)
+
+    def to_source(
+        self, boxes: Any, format: str = "xyxy", *, normalized: bool = False, to: str = "xyxy"
+    ) -> NDArray[np.float32]:
+        """Map (n, 4) predictions onto the source image: in pixels, clipped, and in the format `to`."""
+        corners = corners_of(boxes, format, self.size if arguments.flag("normalized", normalized) else None)
+        return written(on_source(corners, self._matrix, self.source_size), to)
+
+
+def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None) -> Prepared:
+    recipe.check_boxes(boxes is not None)
+    corners = checked_boxes([] if boxes is None else boxes)
+    is_wrong = ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    if is_wrong.any():
+        place = int(is_wrong.argmax())
+        raise ValueError(f"Box {place} is {corners[place].tolist()}. Give x1, y1, x2, y2, with x1 <= x2 and y1 <= y2")
+    count, first = len(corners), np.zeros(1, np.int64)
+    given = Annotations(
+        np.array([0, count]), np.arange(count), corners.astype(np.float32), np.full((1, 2), UNDECLARED), first
+    )
+    tracker = Tracker(given, upright=True, reports=True)  # The boxes are in the recipe's own frame, so nothing turns.
+    result = render_one(recipe, image, seed, tracker)
+    tracked = tracker.result(first)
+    height, width = result.shape[1:] if recipe.layout == "CHW" else result.shape[:2]
+    left, source_size = tracked.annotations, tuple(tracked.source_sizes[0].tolist())
+    return Prepared(result, left.corners, left.labels, (height, width), source_size, tracked.matrices[0])

@@ -10,7 +10,7 @@ _MOST_FIELDS = 64
 
 
 def read_struct(stream: BinaryIO, depth: int = _DEEPEST) -> dict[int, Any]:
-    """Fields by number: whole numbers, lists and structures. Others are skipped, and stand as None."""
+    """Fields by number: whole numbers, booleans, lists and structures. Others are skipped, and stand as None."""
     fields: dict[int, Any] = {}
     number = 0
     for _ in range(_MOST_FIELDS):
@@ -18,7 +18,7 @@ def read_struct(stream: BinaryIO, depth: int = _DEEPEST) -> dict[int, Any]:
         if not step and not kind:
             return fields
         number = number + step if step else _signed(stream)
-        fields[number] = None if kind in (_TRUE, _FALSE) else _value(stream, kind, depth)
+        fields[number] = kind == _TRUE if kind in (_TRUE, _FALSE) else _value(stream, kind, depth)
     raise DecodeError("a header has too many fields")
 
 
@@ -29,9 +29,9 @@ def _value(stream: BinaryIO, kind: int, depth: int) -> Any:
         return read_struct(stream, depth - 1)
     if kind in (_LIST, _SET) and depth:
         count, inner = divmod(_byte(stream), 16)
-        return [_value(stream, inner, depth - 1) for _ in range(_unsigned(stream) if count == 15 else count)]
+        return [_value(stream, inner, depth - 1) for _ in range(read_varint(stream) if count == 15 else count)]
     if kind == _BINARY:
-        stream.seek(min(_unsigned(stream), 1 << 32), 1)
+        stream.seek(min(read_varint(stream), 1 << 32), 1)
     elif kind in (_TRUE, _FALSE, _BYTE, _DOUBLE):
         for _ in range(8 if kind == _DOUBLE else 1):  # Read, so that a long list of them ends with the file.
             _byte(stream)
@@ -41,11 +41,11 @@ def _value(stream: BinaryIO, kind: int, depth: int) -> Any:
 
 
 def _signed(stream: BinaryIO) -> int:
-    value = _unsigned(stream)
+    value = read_varint(stream)
     return (value >> 1) ^ -(value & 1)
 
 
-def _unsigned(stream: BinaryIO) -> int:
+def read_varint(stream: BinaryIO) -> int:
     value = 0
     for shift in range(0, 70, 7):
         more, bits = divmod(_byte(stream), 128)

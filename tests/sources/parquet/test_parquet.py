@@ -15,6 +15,7 @@ from parquet_files import PLAIN, SNAPPY, one_pass, photo, stored_bytes, write_pa
 import pixfeed as pf
 from pixfeed.sources.parquet import reading
 from pixfeed.sources.parquet.groups import RowGroups
+from pixfeed.sources.storage import LocalFiles
 
 PHOTOS = [photo(number) for number in range(12)]
 LABELS = [0] * 6 + [1] * 6
@@ -61,6 +62,25 @@ def test_plain_pages_are_read_in_place(tmp_path_factory, values, rows, version, 
     data = pf.open(path)
     assert data.blocks() is None
     assert stored_bytes(data) == values
+
+
+@settings(max_examples=60)
+@given(
+    runs=st.lists(st.tuples(st.integers(0, 300), st.sampled_from([1, 1, 1, 2, 20])), min_size=1, max_size=400),
+    rows=st.sampled_from([1, 7, 100, 1000]),
+    dictionary=st.sampled_from([0, 300, 1 << 20]),
+    version=st.sampled_from([("1.0", "1.0"), ("2.6", "1.0"), ("2.6", "2.0")]),
+    nullable=st.booleans(),
+)
+def test_snappy_and_dictionary_pages_need_no_copy(tmp_path_factory, runs, rows, dictionary, version, nullable):
+    values = [b"%d," % number * (number % 9 + 1) for number, count in runs for _ in range(count)][: 20 * rows]
+    table = pa.table([values], schema=pa.schema([pa.field("jpg", pa.binary(), nullable)]))
+    options = {"use_dictionary": bool(dictionary), "dictionary_pagesize_limit": dictionary, "data_page_size": 50}
+    path = tmp_path_factory.mktemp("pages") / "a.parquet"
+    pq.write_table(table, path, rows, version[0], data_page_version=version[1], write_batch_size=30, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(RowGroups, "read")
+        assert stored_bytes(pf.open(path)) == values
 
 
 @pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary_view()])
@@ -163,8 +183,8 @@ def test_a_table_beside_images_does_not_hide_them(tmp_path):
 
 def test_a_shuffled_epoch_reads_each_row_group_once(tmp_path, monkeypatch):
     data = pf.open(write_parquet(tmp_path / "a.parquet", PHOTOS * 20, [0] * 120 + [1] * 120, rows=12))
-    reads, read = Counter(), RowGroups.read
-    monkeypatch.setattr(RowGroups, "read", lambda *args: reads.update([args[1].number]) or read(*args))
+    reads, read = Counter(), LocalFiles.read
+    monkeypatch.setattr(LocalFiles, "read", lambda *args: reads.update([args[2]]) or read(*args))
     _, labels, indices, _ = one_pass(data, shuffle=True)
     assert sorted(indices) == list(range(240))
     assert 10 < labels[:60].sum() < 50

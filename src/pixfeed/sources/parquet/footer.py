@@ -50,6 +50,8 @@ class Group:
     start: int = 0  # of the images' bytes in the file
     stored_bytes: int = 0
     size: int = 0  # of the images' bytes in memory
+    codec: int = -1
+    is_full: bool = False  # no row is null
     is_plain: bool = False  # they are not compressed and there is no dictionary
     has_levels: bool = False  # the column may hold nulls
     is_empty: bool = False  # no row has any bytes
@@ -86,12 +88,18 @@ class Footer:
             rows, chunk = group[_ROWS], group[_COLUMNS][leaf][_METADATA]
             if rows != chunk[_VALUES] or not 0 <= rows <= _MOST_ROWS_PER_BYTE * self._size - first:
                 raise DecodeError(f"row group {number} claims {rows:,} rows")
-            start, stored, size = chunk[_START], chunk[_STORED_SIZE], min(max(chunk[_SIZE], 0), 1 << 50)
-            plain = chunk[_CODEC] == 0 and not chunk.get(_DICTIONARY_START) and 0 <= start <= self._size - stored
-            empty = not columns.bytes_leaf or _nulls(chunk) == rows
+            start, stored = chunk.get(_DICTIONARY_START) or chunk[_START], chunk[_STORED_SIZE]
+            codec = chunk[_CODEC] if 0 <= start <= start + stored <= self._size else -1
+            has_levels = self._leaves[leaf][1] > 0
             if rows:
                 yield Group(
-                    self._file, number, first, rows, start, stored, size, plain, self._leaves[leaf][1] > 0, empty
+                    *(self._file, number, first, rows, start, stored),
+                    size=min(max(chunk[_SIZE], 0), 1 << 50),
+                    codec=codec,
+                    is_full=not has_levels or _nulls(chunk) == 0,
+                    is_plain=codec == 0 and not chunk.get(_DICTIONARY_START),
+                    has_levels=has_levels,
+                    is_empty=not columns.bytes_leaf or _nulls(chunk) == rows,
                 )
             first += rows
 

@@ -1,8 +1,8 @@
-"""The row groups of some Parquet files, read through pyarrow."""
+"""The row groups of some Parquet files."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from pixfeed.errors import DecodeError
 from pixfeed.sources.fetching import Items
+from pixfeed.sources.parquet import pages
 from pixfeed.sources.parquet.columns import Columns
 from pixfeed.sources.parquet.footer import Group, damage_reported
 from pixfeed.sources.storage import Files, LocalFiles
@@ -86,6 +87,9 @@ class RowGroups:
         group, leaf = self.groups[position], self.columns.bytes_leaf or ""
         if group.fault:
             raise DecodeError(group.fault)
+        if pages.can_unpack(group):
+            with suppress(DecodeError), damage_reported():
+                return pages.unpack_values(self.files.read(group.file, group.start, group.stored_bytes), group)
         try:
             return [item for chunk in self.read(group, [leaf]).column(0).chunks for item in _cells(chunk)]
         except DecodeError as error:

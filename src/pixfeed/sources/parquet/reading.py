@@ -274,10 +274,7 @@ def _ranges(rows: RowGroups, faults: dict[int, str]) -> Ranges | None:
 def _index(files: Files, groups: list[Group]) -> Index:
     try:
         with files.open(groups[0].file) as stream:
-            found = [
-                np.array(pages.find_values(stream, g.start, g.stored_bytes, g.rows, g.has_levels), np.int64)
-                for g in groups
-            ]
+            found = [np.array(pages.find_values(stream, g), np.int64) for g in groups]
     except DecodeError:
         return {}, {}
     return {"ranges": np.concatenate(found)}, {}

@@ -6,4 +6,8 @@ COMMANDS: list[str] = [
     "bench",
     "stats",
     "convert",
+    "check",
+    "pack",
+    "calibrate",
+    "quantize",
 ]

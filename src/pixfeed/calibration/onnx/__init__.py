@@ -1,0 +1,1 @@
+"""Quantising ONNX models with ONNX Runtime, and checking the result."""

@@ -11,8 +11,10 @@ PUBLIC_NAMES = [
     "Batch",
     "Calibration",
     "CenterCrop",
+    "CropWindow",
     "DataError",
     "DecodeError",
+    "FillPadding",
     "Letterbox",
     "Loader",
     "Normalize",
@@ -30,6 +32,7 @@ PUBLIC_NAMES = [
     "SanitizeBoundingBoxes",
     "Source",
     "Stats",
+    "WindowSampler",
     "check",
     "decode",
     "fit_stats",
@@ -37,6 +40,7 @@ PUBLIC_NAMES = [
     "open",
     "pack",
     "preview",
+    "windows",
 ]
 HEAVY_MODULES = {
     *("numba", "llvmlite", "google.protobuf", "pillow_heif", "lmdb", "pyarrow", "fsspec", "cv2", "skimage"),

@@ -10,9 +10,12 @@ from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZo
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
+from pixfeed.recipe.windows import CropWindow, FillPadding
 from pixfeed.rendering.decoding import decode
 from pixfeed.sources import Sample, Source, open
 from pixfeed.stats.values import Stats
+from pixfeed.windowing.proposals import windows
+from pixfeed.windowing.sampling import WindowSampler
 
 # Imported on first use, so that `import pixfeed` stays quick.
 _LAZY = {
@@ -46,8 +49,10 @@ __all__ = [
     "Batch",
     "Calibration",
     "CenterCrop",
+    "CropWindow",
     "DataError",
     "DecodeError",
+    "FillPadding",
     "Letterbox",
     "Loader",
     "Normalize",
@@ -65,6 +70,7 @@ __all__ = [
     "SanitizeBoundingBoxes",
     "Source",
     "Stats",
+    "WindowSampler",
     "check",
     "decode",
     "fit_stats",
@@ -72,4 +78,5 @@ __all__ = [
     "open",
     "pack",
     "preview",
+    "windows",
 ]

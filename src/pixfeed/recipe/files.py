@@ -16,6 +16,7 @@ from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
 from pixfeed.recipe.step import Step
+from pixfeed.recipe.windows import CropWindow, FillPadding
 
 FORMAT, VERSION = "pixfeed recipe", 1
 MAX_BYTES = 256 << 20  # enough for a mean image of 15 megapixels
@@ -23,6 +24,8 @@ STEPS: dict[str, type[Step]] = {
     step.__name__: step
     for step in (
         CenterCrop,
+        CropWindow,
+        FillPadding,
         Letterbox,
         Normalize,
         Pad,

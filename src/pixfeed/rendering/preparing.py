@@ -6,8 +6,10 @@ import numpy as np
 
 from pixfeed.recipe.plan import Unfit
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.windows import CropWindow
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Parts, Pixels
+from pixfeed.sources.windows import Windows
 
 PROBE_SIZE = (1009, 1013)
 
@@ -21,6 +23,12 @@ def holds_floats(data: Source) -> bool:
 
 
 def channel_count(recipe: Recipe, data: Source) -> int:
+    """It raises if the recipe does not suit the source."""
+    if isinstance(data, Windows) and not any(isinstance(step, CropWindow) for step in recipe.steps):
+        raise ValueError(
+            "The samples are windows, and the recipe would show their whole images. "
+            "Give a recipe that starts with pf.CropWindow(size), or use the source's .images"
+        )
     return recipe.channel_count(data.image_shape[2] if data.image_shape else 3, holds_floats(data))
 
 

@@ -27,6 +27,7 @@ from pixfeed.rendering.files import (
 from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
 from pixfeed.rendering.passes import rasters, rasters_of, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
+from pixfeed.rendering.sharing import Siblings, decode_shared
 from pixfeed.rendering.sinks import Rows, Sink
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Records, Workspace
@@ -59,10 +60,19 @@ class Request:
     failures: dict[int, Failure] = field(default_factory=dict)
     tracker: Tracker | None = None  # if the samples have boxes
     slow_rows: list[int] = field(default_factory=list)  # those that Pillow decoded
+    _siblings: Siblings | None = None  # if the samples are windows
     _clock: int = field(default_factory=perf_counter_ns)
 
     def render(self, stored: Stored, rows: Rows | None = None) -> None:
         rows = np.arange(len(self.keys)) if rows is None else rows
+        if (
+            self.tracker
+            and (pictures := self.tracker.pictures) is not None
+            and isinstance(stored, FileRanges | Encoded)
+        ):
+            self._siblings = Siblings(pictures)
+            self.seek_slots = self.seek_slots and self.seek_slots.of_pictures(pictures, self.tracker.picture_count)
+            stored, rows = self._siblings.firsts(stored, rows)
         if isinstance(stored, Parts):
             for positions, part in stored.parts:
                 self.render(part, rows[positions])
@@ -108,12 +118,12 @@ class Request:
             if self.seek_slots:
                 part["seek_words"] *= part["height"] * part["width"] >= self.seek_slots.min_pixels
             if self.tracker:  # Boxes need the orientation even if the pixels ignore it.
-                self.tracker.note_orientations(rows[start:stop], part["orientation"])
+                self._note_orientations(self.tracker, rows[start:stop], part["orientation"])
                 if not options.exif:
                     part["orientation"] = 1
             if options.value_range:  # The fast path has no windowing.
                 states[states == records.JPEG] = records.DECLINED
-            self._draw(part, rows[start:stop], only=states == records.JPEG)
+            self._draw_all(part, rows[start:stop], only=states == records.JPEG)
             slow = start + (states != records.JPEG).nonzero()[0]
             self.workspace.tally["fast"] += len(part) - len(slow)
             if len(slow):
@@ -149,11 +159,18 @@ class Request:
         self.workspace.tally["slow"] += 1
         self.slow_rows.append(row)
         if self.tracker:
-            self.tracker.note_orientations(row, picture.stated_orientation)
+            self._note_orientations(self.tracker, np.array([row]), np.array([picture.stated_orientation]))
         return [(row, picture.pixels, picture.orientation)]
 
+    def _note_orientations(self, tracker: Tracker, rows: Rows, orientations: NDArray[np.int64]) -> None:
+        if self._siblings:
+            rows, firsts = self._siblings.all(rows)
+            orientations = orientations[firsts]
+        tracker.note_orientations(rows, orientations)
+
     def _fail(self, row: int, error: Exception) -> None:
-        self.failures[row] = Failure(str(error) if isinstance(error, DataError) else f"cannot be read: {error}")
+        failure = Failure(str(error) if isinstance(error, DataError) else f"cannot be read: {error}")
+        self.failures.update(dict.fromkeys(self._siblings.of(row) if self._siblings else [row], failure))
 
     def draw_decoded(self, decoded: Iterable[Decoded]) -> None:
         group: list[Decoded] = []
@@ -175,7 +192,16 @@ class Request:
         rows, arrays, orientations = zip(*group, strict=True)
         images = rasters_of(arrays)
         images["orientation"] = orientations
-        self._draw(images, np.array(rows))
+        self._draw_all(images, np.array(rows))
+
+    def _draw_all(self, images: Records, rows: Rows, only: NDArray[np.bool_] | None = None) -> None:
+        """Draw these rows and their siblings. An image is declined if it is for any of them."""
+        if not self._siblings:
+            self._draw(images, rows, only)
+            return
+        rows, firsts = self._siblings.all(rows)
+        self._draw(each := images[firsts], rows, None if only is None else only[firsts])
+        images["state"][firsts[each["state"] == records.DECLINED]] = records.DECLINED
 
     def _render_pixels(self, stored: Pixels, rows: Rows) -> None:
         array, options = stored.array, self.recipe.decoding
@@ -237,7 +263,10 @@ class Request:
         self._lap("planning")
         with Turn(self.is_cancelled) as turn:
             turn.admit(held)
-            run_passes(plan, self.recipe, images, floats, out, self.sink.stream, self.workspace)
+            drawn = decode_shared(images, plan, self.workspace) if self._siblings else images
+            run_passes(plan, self.recipe, drawn, floats, out, self.sink.stream, self.workspace)
+            if drawn is not images:
+                images["state"][drawn["state"] == records.DECLINED] = records.DECLINED
             if is_large:
                 self.workspace.trim_scratch()
             self.sink.filled(rows[images["state"] != records.DECLINED])

@@ -13,6 +13,7 @@ from pixfeed.recipe.plan import Plan, Unfit
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.annotations import Annotations
+from pixfeed.sources.windows import Windows
 
 Rows = NDArray[np.int64]
 
@@ -33,8 +34,9 @@ class Tracker:
     Boxes are placed on the `upright` picture, or else on the picture as it is stored.
     """
 
-    def __init__(self, annotations: Annotations, upright: bool, reports: bool) -> None:
+    def __init__(self, annotations: Annotations, upright: bool, reports: bool, picture_count: int = 0) -> None:
         self.annotations, self.upright, self.reports = annotations, upright, reports
+        self.picture_count = picture_count  # of a source of windows
         count, boxes = len(annotations), len(annotations.labels)
         self._numbered = replace(annotations, labels=np.arange(boxes), extras={})
         self._first = 0
@@ -45,8 +47,13 @@ class Tracker:
     @classmethod
     def of(cls, data: Source, indices: Rows, recipe: Recipe) -> "Tracker | None":
         """A source that has `annotations` but not `has_boxes` gives them to the plans alone, as windows do."""
-        annotations = data.annotations(indices)
-        return None if annotations is None else cls(annotations, recipe.decoding.exif, data.has_boxes)
+        annotations, count = data.annotations(indices), len(data.images) if isinstance(data, Windows) else 0
+        return None if annotations is None else cls(annotations, recipe.decoding.exif, data.has_boxes, count)
+
+    @property
+    def pictures(self) -> NDArray[np.int64] | None:
+        """For windows: the number of each row's image."""
+        return self.annotations.image_ids[self._first :] if self.picture_count else None
 
     def starting_at(self, first: int) -> "Tracker":
         """The same notes, for a request whose row 0 is row `first` here."""

@@ -28,6 +28,7 @@ class Workspace:
         decoder = self._allocate(DECODER.itemsize)
         decoder[:] = 0
         self._decoder, self._slots = decoder.view(DECODER), np.zeros(SLOTS, np.int64)
+        self._planes = np.empty(0, np.uint8)
         self._tables, self._buffers = np.zeros(2, TABLE), np.zeros(1, BUFFERS)
 
     _allocate = staticmethod(aligned_bytes)
@@ -49,6 +50,12 @@ class Workspace:
             if not needed:
                 return
             images, views, self._scratch = images[done:], views[done:], self._allocate(self._grown(needed))
+
+    def planes(self, size: int) -> NDArray[np.uint8]:
+        """Room for decoded pixels that several results are drawn from. Each call gives the same memory."""
+        if self._planes.size < size:
+            self._planes = self._allocate(self._grown(size))
+        return self._planes
 
     @staticmethod
     def _grown(needed: int) -> int:

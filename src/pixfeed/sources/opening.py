@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.sources import arrays, files, folders, globs, lists
+from pixfeed.sources import arrays, files, folders, globs, lists, windows
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
 from pixfeed.sources.detection import opening as detection
@@ -35,6 +35,7 @@ READERS = (
     Reader("a list of paths", files.is_path_list, files.read_path_list, ("root", *_LABELLING, "storage_options")),
     Reader("a .npy file", arrays.is_npy, arrays.read_npy, _LABELLING),
     Reader("an image", files.is_image, files.read_image, _LABELLING),
+    windows.READER,
     detection.READER,
     Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
     Reader("a list or table of images in UTF-8", lists.is_list, lists.read_list, lists.OPTIONS),
@@ -147,7 +148,8 @@ def _join(items: list[Any], options: dict[str, Any]) -> Source:
         return open_urls(items, options)
     local = {name: value for name, value in options.items() if name != "storage_options" or not any(map(is_url, items))}
     parts = [item if isinstance(item, Source) else _open(item, options if is_url(item) else local) for item in items]
-    return Joined(parts, options.get("classes"))
+    join = windows.Windows.join if any(isinstance(part, windows.Windows) for part in parts) else Joined
+    return join(parts, options.get("classes"))
 
 
 def _open_matches(pattern: str, options: dict[str, Any]) -> Source:

@@ -1,0 +1,1 @@
+"""Windows from proposals, and batches of them with a fixed share of foreground."""

@@ -64,12 +64,19 @@ class Pad(Step):
 
 @dataclass(frozen=True, repr=False)
 class CenterCrop(Step):
-    """Keep the middle. An image that is too small is padded with 0."""
+    """Keep the middle. An image that is too small is padded with 0, or without `pad_if_needed` is an error.
+
+    Half of an odd margin is rounded to the "even" number, as in torchvision, or with "floor" down.
+    """
 
     size: int | Sequence[int]
+    rounding: str = "even"
+    pad_if_needed: bool = True
 
     def __post_init__(self) -> None:
         self._keep(size=arguments.height_and_width(self.size))
+        self._keep(rounding=arguments.choice("rounding", self.rounding, ("even", "floor")))
+        self._keep(pad_if_needed=arguments.flag("pad_if_needed", self.pad_if_needed))
 
     @property
     def fixed_size(self) -> tuple[int, int]:
@@ -78,10 +85,12 @@ class CenterCrop(Step):
     def plan(self, plan: Plan, draws: Draws) -> None:
         spare = plan.size - self.fixed_size
         if spare.min() < 0:
+            if not self.pad_if_needed:
+                plan.refuse((spare < 0).any(axis=1), f"at {self}. Resize it first, or set pad_if_needed=True")
             lacking = np.maximum(-spare, 0)
             plan.pad(lacking // 2, lacking - lacking // 2)
             spare += lacking
-        plan.crop(np.rint(spare / 2).astype(np.int64), self.size)  # halves go to the even side, as in torchvision
+        plan.crop(spare // 2 if self.rounding == "floor" else np.rint(spare / 2).astype(np.int64), self.size)
 
 
 @dataclass(frozen=True, repr=False)

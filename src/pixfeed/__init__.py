@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader import Batch, Loader
+from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
+from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
+from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto, ResizeShorterSide, SquareCrop
+from pixfeed.recipe.classic.warping import RandomWarp
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.normalize import Normalize
@@ -49,6 +53,7 @@ __all__ = [
     "Batch",
     "Calibration",
     "CenterCrop",
+    "CoverCrop",
     "CropWindow",
     "DataError",
     "DecodeError",
@@ -57,18 +62,29 @@ __all__ = [
     "Loader",
     "Normalize",
     "Pad",
+    "RandomAreaCrop",
+    "RandomBlend",
     "RandomCrop",
+    "RandomExpand",
+    "RandomGain",
+    "RandomHLSShift",
     "RandomHorizontalFlip",
     "RandomIoUCrop",
+    "RandomLighting",
     "RandomResizedCrop",
+    "RandomSampledCrop",
     "RandomShortestSize",
     "RandomVerticalFlip",
+    "RandomWarp",
     "RandomZoomOut",
     "Recipe",
     "Resize",
+    "ResizeInto",
+    "ResizeShorterSide",
     "Sample",
     "SanitizeBoundingBoxes",
     "Source",
+    "SquareCrop",
     "Stats",
     "WindowSampler",
     "check",

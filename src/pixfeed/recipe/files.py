@@ -10,6 +10,10 @@ import numpy as np
 
 from pixfeed.atomic import write_atomically
 from pixfeed.errors import DataError
+from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
+from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
+from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto, ResizeShorterSide, SquareCrop
+from pixfeed.recipe.classic.warping import RandomWarp
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.normalize import Normalize
@@ -24,20 +28,32 @@ STEPS: dict[str, type[Step]] = {
     step.__name__: step
     for step in (
         CenterCrop,
+        CoverCrop,
         CropWindow,
         FillPadding,
         Letterbox,
         Normalize,
         Pad,
+        RandomAreaCrop,
+        RandomBlend,
         RandomCrop,
+        RandomExpand,
+        RandomGain,
+        RandomHLSShift,
         RandomHorizontalFlip,
         RandomIoUCrop,
+        RandomLighting,
         RandomResizedCrop,
+        RandomSampledCrop,
         RandomShortestSize,
         RandomVerticalFlip,
+        RandomWarp,
         RandomZoomOut,
         Resize,
+        ResizeInto,
+        ResizeShorterSide,
         SanitizeBoundingBoxes,
+        SquareCrop,
     )
 }
 

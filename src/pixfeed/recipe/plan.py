@@ -45,6 +45,7 @@ class Plan:
         self._boxes = boxes and boxes.clipped(size)
         self._moves: list[Callable[[], Move]] = []  # Most plans never need them, so they are made on demand.
         self._followed = 0  # how many of them the boxes have been through
+        self._content = size, 0  # the size of what counts as picture, and how many moves came before it
         self._after_affine = False
 
     @property
@@ -62,10 +63,15 @@ class Plan:
 
     def content(self) -> Floats:
         """(samples, 4): the box around what is picture and not padding, or zeros if there is none."""
-        boxes = reduce(lambda boxes, move: boxes.moved(move()), self._moves, Boxes.around(self.source_size))
+        size, first = self._content
+        boxes = reduce(lambda boxes, move: boxes.moved(move()), self._moves[first:], Boxes.around(size))
         corners = np.zeros((len(self.size), 4))
         corners[boxes.owners] = boxes.corners
         return corners
+
+    def count_as_content(self) -> None:
+        """From here on, the padding so far is picture too."""
+        self._content = self.size, len(self._moves)
 
     def matrices(self) -> Floats:
         """(samples, 3, 3): from the source's (x, y, 1) to the result's."""

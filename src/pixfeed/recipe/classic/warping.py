@@ -1,0 +1,72 @@
+"""The step that turns, shears and scales."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixfeed.recipe import arguments
+from pixfeed.recipe.classic import common
+from pixfeed.recipe.cropping import Fill, check_fill
+from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.pixels.warping import MAX_CHANNELS, moved_origin, warp
+from pixfeed.recipe.plan import MAX_SIDE, Plan
+from pixfeed.recipe.step import Step
+
+
+@dataclass(frozen=True, repr=False)
+class RandomWarp(Step):
+    """Turn anticlockwise by one of `angles`, shear by up to ±`shear`, and stretch by `scale` and `ratio`.
+
+    The canvas grows with the scale, each of its sides within `side_limits`, and shows `fill` where the image is not.
+    """
+
+    angles: float | Sequence[float] = 0
+    shear: float = 0
+    scale: tuple[float, float] = (1, 1)
+    ratio: tuple[float, float] = (1, 1)
+    side_limits: tuple[float, float] | None = None
+    fill: Fill = 255
+    interpolation: str = "bilinear"
+    varies_size = True
+
+    def __post_init__(self) -> None:
+        angles = list(self.angles) if isinstance(self.angles, range) else self.angles
+        self._keep(angles=arguments.numbers("angles", angles), shear=common.not_negative("shear", self.shear))
+        self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
+        if self.side_limits is not None:
+            self._keep(side_limits=arguments.interval("side_limits", self.side_limits))
+        self._keep(fill=arguments.numbers("fill", self.fill))
+        self._keep(interpolation=common.checked_interpolation(self.interpolation))
+
+    @property
+    def is_random(self) -> bool:
+        has_range = self.scale[0] < self.scale[1] or self.ratio[0] < self.ratio[1] or self.shear > 0
+        return has_range or np.size(self.angles) > 1 or self.interpolation == "random"
+
+    def check(self, channels: str, count: int | None, levels: bool) -> None:
+        check_fill(self, self.fill, count, levels)
+        if count and count > MAX_CHANNELS:
+            raise ValueError(f"{self} takes at most {MAX_CHANNELS} channels, and the images have {count}")
+
+    def plan(self, plan: Plan, draws: Draws) -> None:
+        draw, angles = draws.uniform(4).T, np.radians(self.angles)
+        angle = angles[common.whole_between(0, len(angles) - 1, draw[0])]
+        shear, scale = self.shear * (2 * draw[1] - 1), common.between(self.scale, draw[2])
+        ratio = common.between(self.ratio, draw[3])
+        across = 2 * scale / (1 + ratio)
+        cos, sin = np.cos(angle), np.sin(angle)
+        matrices = np.empty((len(angle), 2, 3))
+        matrices[:, 1, 0], matrices[:, 1, 1] = -ratio * across * sin, ratio * across * cos
+        matrices[:, 0, 0], matrices[:, 0, 1] = across * cos, across * sin
+        matrices[:, 0, :2] += shear[:, None] * matrices[:, 1, :2]
+        # Single precision decides whether 1.1 × 50 is 55, as it is in MXNet.
+        canvas = (scale[:, None].astype(np.float32) * plan.size.astype(np.float32)).astype(np.float64)
+        canvas = canvas.clip(*self.side_limits or (0, None)).clip(1, MAX_SIDE)
+        matrices[..., 2] = (canvas[:, ::-1] - (matrices[..., :2] @ plan.size[:, ::-1, None])[..., 0]) / 2
+        size = canvas.astype(np.int64)
+        codes = common.filters(self.interpolation, plan.size, size, draws)
+        warp(plan, moved_origin(matrices, 0.5), size, codes, self.fill)  # type: ignore[arg-type]
+
+    def for_eval(self) -> tuple[Step, ...]:
+        return () if self.is_random else (self,)

@@ -83,7 +83,7 @@ def test_length_and_drop_last():
     [
         ({"sampler": 3}, TypeError, "iterable"),
         ({"sampler": [0], "shuffle": True}, ValueError, "leave out shuffle"),
-        ({"sampler": [0], "even": True}, ValueError, "leave out even"),
+        ({"sampler": [0], "weights": "balanced"}, ValueError, "leave out weights"),
         ({"sampler": [0, 4]}, IndexError, "index 4"),
         ({"sampler": [-1]}, IndexError, "index -1"),
         ({"sampler": [0.5]}, TypeError, "whole numbers"),

@@ -26,14 +26,20 @@ class Batch(DetectionMethods):
     sizes: NDArray[np.int64]
     """(images, 2): each one's height and width, without the loader's `pad`."""
     layout: str
-    _tracked: Tracked | None = field(default=None, repr=False)
-    boxes: Any = field(default=None, init=False)
+    boxes: Any = None
     """For a detection set, a list with each image's float32 (n, 4) corners in output pixels: x1, y1, x2, y2."""
+    _tracked: Tracked | None = field(default=None, init=False, repr=False)  # Lightning leaves such a field alone.
 
-    def __post_init__(self) -> None:
-        if tracked := self._tracked:
-            self.boxes = by_image(tracked.annotations.corners, tracked)
-            self.labels = by_image(tracked.annotations.labels, tracked)
+    def _set_boxes(self, tracked: Tracked) -> None:
+        """Make this a batch of a detection set, while it is being put together."""
+        self._tracked, annotations = tracked, tracked.annotations
+        self.boxes, self.labels = by_image(annotations.corners, tracked), by_image(annotations.labels, tracked)
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Batch":
+        """This batch as PyTorch tensors on `device`. Lightning and Accelerate move batches through it."""
+        from pixfeed.loader.tensors import moved
+
+        return moved(self, device, non_blocking)
 
     @property
     def pixel_mask(self) -> NDArray[np.bool_]:
@@ -48,6 +54,10 @@ class Batch(DetectionMethods):
 
     def __getitem__(self, index: int) -> Any:
         return (self.images, self.labels)[index]
+
+
+Step = tuple[list[Batch], int]
+"""A batch and the position after it. It is popped from its list, since a name would keep its memory from the pool."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,17 @@ def usable_cpus(root: Path = Path("/")) -> int:
     return max(min([allowed, *map(math.ceil, _quotas(root))]), 1)
 
 
+def share_of_cpus(ranks: int, root: Path = Path("/")) -> int:
+    """One rank's part of the CPUs, rounded up. A rank that its launcher has pinned to its own keeps them all."""
+    own = usable_cpus(root)
+    if ranks == 1:
+        return own
+    shared = own
+    with suppress(AttributeError, OSError):
+        shared = len(os.sched_getaffinity(0) | os.sched_getaffinity(os.getppid()))
+    return max(min(own, math.ceil(min([shared, *_quotas(root)]) / ranks)), 1)
+
+
 def _quotas(root: Path) -> list[float]:
     """Those of the process's control group and of each above it, in version 2 or version 1."""
     quotas = []

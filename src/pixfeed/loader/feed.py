@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from pixfeed.loader.announcing import Announcer
 from pixfeed.loader.crew import Crew, Task
 from pixfeed.loader.order import Order
-from pixfeed.loader.pool import Pool
+from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
@@ -50,6 +50,7 @@ class Settings:
     order: Order
     threads: int
     readers: int
+    allocate: Allocate | None = None  # memory for batches, if not the usual
 
 
 class Line:
@@ -178,7 +179,8 @@ class Feed:
         self.crew, self._readers = Crew(settings.threads), Crew(settings.readers, READER_ARENA_BYTES)
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
-        self._pool = Pool((line.block_size, *settings.shape), settings.recipe.dtype) if settings.shape else None
+        shape = settings.shape
+        self._pool = Pool((line.block_size, *shape), settings.recipe.dtype, settings.allocate) if shape else None
         self._epochs: dict[int, _Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
@@ -218,7 +220,7 @@ class Feed:
             self._order, self.epoch, self._epochs = order, epoch, {}
             self._block, self._cut = self._new_block(epoch, 0), 0
             return True
-        if epoch != self.epoch + 1 or self.crew.is_inherited:
+        if epoch != self.epoch + 1 or self.crew.is_inherited or self._order.phase:
             return False
         self._epochs.pop(self.epoch, None)
         self.epoch = epoch

@@ -1,33 +1,43 @@
 """Batches of a source, epoch after epoch."""
 
+import copy
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pixfeed.errors import DataError, DecodeError
-from pixfeed.loader.batch import Batch, Skipped
+from pixfeed.loader.batch import Batch, Skipped, Step
 from pixfeed.loader.blocks import Blocks
-from pixfeed.loader.cpus import usable_cpus
+from pixfeed.loader.cpus import share_of_cpus
 from pixfeed.loader.order import Order
 from pixfeed.loader.padding import pad_multiple, padded, size_axes
 from pixfeed.loader.profile import Profile
-from pixfeed.loader.sampling import checked_sampler, read_epoch
+from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
+from pixfeed.loader.sampling import checked_sampler
+from pixfeed.loader.schedule import SamplerView, Schedule
+from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
 from pixfeed.sources import Source
 
 if TYPE_CHECKING:
+    from pixfeed.loader.devices import Delivery
     from pixfeed.loader.feed import Block, Feed, Line
+    from pixfeed.loader.state import Identity
 
 SEEK_MEMORY = 1 << 30
 SHUFFLE_MEMORY = 1 << 30
 READERS = 32
 MAX_THREADS = 1024
+MAX_EPOCH_SIZE = 1 << 30
 
 
 class Loader:
@@ -39,8 +49,14 @@ class Loader:
     epochs jump to a crop within a JPEG. `shuffle_memory` is the size of the window in which a source that is read in
     blocks (Parquet, object stores) is shuffled. `readers` is how many local files are read at once if they are slow.
     `pad=True` pads images with 0 to the largest of their batch, and a number such as 32 on to a multiple of it.
-    A `sampler` is any iterable of indices. It is read anew as each epoch starts, and is this rank's share of it.
+    A `sampler` is any iterable of indices. It is read anew as each epoch starts. `weights`, one for each sample or
+    "balanced", draws each epoch's `epoch_size` samples by weight. Unless given, `rank` and `world_size` are those of
+    `torch.distributed` or the launcher when a pass starts. `to="torch"` gives tensors in place of NumPy arrays, and a
+    `device` gives tensors there.
     """
+
+    batch_sampler = None  # Training scripts read these two without asking whether they exist.
+    mixup_enabled = False
 
     def __init__(
         self,
@@ -50,6 +66,8 @@ class Loader:
         *,
         shuffle: bool = False,
         sampler: Iterable[int] | None = None,
+        weights: ArrayLike | None = None,
+        epoch_size: int | None = None,
         seed: int = 0,
         drop_last: bool = False,
         threads: int | None = None,
@@ -57,6 +75,8 @@ class Loader:
         world_size: int | None = None,
         even: bool | None = None,
         on_error: str = "raise",
+        to: str | None = None,
+        device: Any = None,
         pad: bool | int = False,
         seek_memory: int = SEEK_MEMORY,
         shuffle_memory: int = SHUFFLE_MEMORY,
@@ -66,40 +86,37 @@ class Loader:
             raise TypeError(f"data must be a source, got {type(data).__name__}. Pass pf.open(...) of it")
         if not isinstance(recipe, Recipe):
             raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
-        if (rank is None) != (world_size is None):
-            raise ValueError("Give both rank and world_size, or neither")
-        world_size = 1 if world_size is None else whole_number("world_size", world_size, 1)
-        self._data, self._recipe = data, recipe
-        self._sampler = None if sampler is None else checked_sampler(sampler, shuffle, even)
-        window = max(whole_number("shuffle_memory", shuffle_memory, 1) // max(data.block_bytes, 1), 1)
-        blocks = data.blocks() if flag("shuffle", shuffle) else None
-        self._order = Order(
-            samples=len(data),
-            batch_size=whole_number("batch_size", batch_size, 1),
-            shuffle=bool(shuffle),
-            seed=whole_number("seed", seed, 0, 2**64 - 1),
-            drop_last=flag("drop_last", drop_last),
-            rank=0 if rank is None else whole_number("rank", rank, 0, world_size - 1),
-            world_size=world_size,
-            even=flag("even", shuffle if even is None else even),
-            blocks=None if blocks is None else Blocks.of(blocks, min(window, len(data))),
-        )
         if not len(data):
             raise ValueError("The source has no samples, so every epoch would be empty")
-        if drop_last and sampler is None and len(data) < batch_size * world_size:
-            ranks = f" on each of {world_size} ranks" * (world_size > 1)
-            raise ValueError(
-                f"Every epoch would be empty: {len(data):,} samples fill no batch of {batch_size}{ranks}. "
-                "Use a smaller batch_size, or drop_last=False"
-            )
-        self._threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+        if epoch_size is not None and weights is None:
+            raise ValueError("epoch_size is the number of weighted draws. Pass weights too, or leave it out")
+        self._data, self._recipe = data, recipe
+        shuffle, even = flag("shuffle", shuffle), None if even is None else flag("even", even)
+        sampler = None if sampler is None else checked_sampler(sampler, shuffle, weights, even)
+        shuffle = shuffle or weights is not None
+        window = max(whole_number("shuffle_memory", shuffle_memory, 1) // max(data.block_bytes, 1), 1)
+        blocks = data.blocks() if shuffle else None
+        order = Order(
+            samples=len(data) if epoch_size is None else whole_number("epoch_size", epoch_size, 1, MAX_EPOCH_SIZE),
+            batch_size=whole_number("batch_size", batch_size, 1),
+            shuffle=shuffle,
+            seed=whole_number("seed", seed, 0, 2**64 - 1),
+            drop_last=flag("drop_last", drop_last),
+            rank=0,
+            world_size=1,
+            even=shuffle if even is None else even,
+            blocks=None if blocks is None else Blocks.of(blocks, min(window, len(data))),
+            weights=None if weights is None else checked_weights(weights, data),
+        )
+        self._schedule = Schedule(order, sampler, len(data), given_ranks(rank, world_size), even)
+        self._threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
         self._readers = whole_number("readers", readers, 0, MAX_THREADS)
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._shape, self._pad = result_shape(recipe, data), pad_multiple(pad)
         recipe.check_boxes(data.annotations(np.zeros(1, np.int64)) is not None)
-        self.epoch = 0
-        """The epoch that the next pass will be."""
+        self._delivery = _delivery(to, device)
+        self._identity: Identity | None = None
         self._skipped: dict[int, Skipped] = {}
         self._tally: Counter[str] = Counter()
         self._forget_threads()
@@ -119,11 +136,39 @@ class Loader:
 
     @property
     def threads(self) -> int:
-        return self._threads
+        """By default, this rank's part of the machine's CPUs."""
+        return self._threads or share_of_cpus(ranks_on_this_machine() if self.world_size > 1 else 1)
 
     @property
     def batch_size(self) -> int:
-        return self._order.batch_size
+        return self._schedule.base.batch_size
+
+    @property
+    def drop_last(self) -> bool:
+        return self._schedule.base.drop_last
+
+    @property
+    def rank(self) -> int:
+        return self._schedule.ranks.rank
+
+    @property
+    def world_size(self) -> int:
+        return self._schedule.ranks.world_size
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next pass will be."""
+        return self._schedule.epoch
+
+    @property
+    def dataset(self) -> Source:
+        """`data`, under a `DataLoader`'s name for it."""
+        return self._data
+
+    @property
+    def sampler(self) -> SamplerView:
+        """Its `set_epoch` is the loader's."""
+        return SamplerView(self._schedule, self.set_epoch)
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -132,68 +177,84 @@ class Loader:
 
     @property
     def profile(self) -> Profile:
-        """Where the threads' time has gone so far, work done ahead included."""
+        """How long the loop has waited so far, and where the threads' time has gone, work done ahead included."""
         return Profile.of(sum((feed.crew.tally for feed in self._feeds), self._tally))
 
     def __len__(self) -> int:
-        if self._sampler is None:
-            return -(-len(self._order) // self.batch_size)
-        if not isinstance(self._sampler, Sized):
-            raise TypeError("The loader has no length, since its sampler has none")
-        whole, rest = divmod(len(self._sampler), self.batch_size)
-        return whole + (rest > 0 and not self._order.drop_last)
-
-    def _order_of(self, epoch: int) -> Order:
-        if self._sampler is None:
-            return self._order
-        order = replace(self._order, given=(given := read_epoch(self._sampler, epoch, len(self.data))))
-        if len(given) and not len(order):
-            raise ValueError(
-                f"Epoch {epoch} would be empty: the sampler's {len(given):,} samples fill no batch of "
-                f"{self.batch_size}. Use a smaller batch_size, or drop_last=False"
-            )
-        return order
+        """The batches of a whole epoch, also when the next pass resumes one."""
+        return -(-len(self._schedule.order()) // self.batch_size)
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = whole_number("epoch", epoch, 0)
+        """Choose the next pass. After `load_state_dict`, naming the epoch of the state keeps the position in it."""
+        self._schedule.set_epoch(whole_number("epoch", epoch, 0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was handed out, in values that JSON can hold."""
+        from pixfeed.loader.state import saved
+
+        return saved(self._schedule, self._identified())
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Let the next pass go on from that place. Any rank's state serves all ranks."""
+        from pixfeed.loader.state import restored
+
+        self._schedule.load(restored(state_dict, self._schedule, self._identified()))
+
+    def _identified(self) -> "Identity":
+        from pixfeed.loader.state import Identity
+
+        self._identity = self._identity or Identity.of(self.data)
+        return self._identity
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, order = self.epoch, self._order_of(self.epoch)
+        asked, schedule = perf_counter_ns(), self._schedule
+        order, epoch, first = schedule.begin()
+        steps = self._steps(order, epoch, first)
+        with closing(self._delivery(steps) if self._delivery else steps) as steps:
+            for batches, position in steps:
+                schedule.reach(order, epoch, position)
+                self._tally["waited"] += (handed := perf_counter_ns()) - asked
+                yield batches.pop()
+                self._tally["worked"] += (asked := perf_counter_ns()) - handed
+        schedule.reach(order, epoch, len(order))
+
+    def _steps(self, order: Order, epoch: int, first: int) -> Generator[Step, None, None]:
         count, delivered = len(order), False
-        self.epoch += 1
-        if not count:
+        if first >= count:
             return
         guess, self._guess = self._guess, None
-        feed = guess if guess and guess.continues_with(order, epoch) else self._new_feed(guess, order, epoch, 0)
+        goes_on = guess and not first and _serves(guess.line, order) and guess.continues_with(order, epoch)
+        feed = guess if guess and goes_on else self._new_feed(guess, order, epoch, first)
         handed_on = False
         try:
-            for start in range(0, count, self.batch_size):
+            for start in range(first, count, order.batch_size):
                 if feed.crew.is_inherited:
                     feed = self._new_feed(feed, order, epoch, start)
-                stop = min(start + self.batch_size, count)
-                batches = self._batches(feed.take(start, stop), order, start, stop) or self._stand_in(feed, start)
+                stop = min(start + order.batch_size, count)
+                batches = self._batches(feed.take(start, stop), order, start, stop)
+                batches = batches or self._stand_in(feed, order, start)
                 if stop == count:  # Now, because a loop that counts its steps never asks for more.
                     self._retire(self._guess)
                     self._guess, handed_on = feed, True
                 if batches:
                     delivered = True
-                    yield batches.pop()  # A name for it would keep its memory from the pool.
+                    yield batches, stop
         finally:
             if not handed_on:
                 self._retire(feed)
-        if not delivered and self._order.world_size == 1:
+        if not delivered and not first and order.world_size == 1:
             raise self._nothing_left()
 
     def _nothing_left(self) -> DataError:
         return DataError(f"Every sample was skipped. The first: {self.skipped[0]}.")
 
-    def _stand_in(self, feed: "Feed", position: int) -> list[Batch]:
+    def _stand_in(self, feed: "Feed", order: Order, position: int) -> list[Batch]:
         """For a batch that was skipped whole. A rank that took one step fewer would leave the others waiting."""
-        if not self._order.even or self._order.world_size == 1:
+        if not order.even or order.world_size == 1:
             return []
         if not (block := feed.stand_in(position)):
             raise self._nothing_left()
-        batches = self._batches(block, self._order, position, position + 1)
+        batches = self._batches(block, order, position, position + 1)
         batches[0].valid[:] = False
         return batches
 
@@ -201,8 +262,11 @@ class Loader:
         from pixfeed.loader.feed import Feed, Line, Settings
 
         self._retire(old)
-        settings = Settings(self.data, self.recipe, self._shape, order, self.threads, self._readers)
-        self._line = self._line or Line(settings, self._seek_memory)
+        if not (self._line and _serves(self._line, order)):
+            allocate = self._delivery.allocate if self._delivery and self._shape and not self._pad else None
+            usual = replace(order, phase=0)
+            settings = Settings(self.data, self.recipe, self._shape, usual, self.threads, self._readers, allocate)
+            self._line = Line(settings, self._seek_memory)
         self._feeds.add(feed := Feed(self._line, order, epoch, start))
         return feed
 
@@ -235,8 +299,10 @@ class Loader:
             images = padded(images, layout, self._pad)
         elif not self._shape:
             images = self._stacked(images, indices)
-        tracked = block.tracker.result(numbers) if block.tracker and block.tracker.reports else None
-        return [Batch(images, self.data.labels[indices], indices, valid, sizes, layout, tracked)]
+        batch = Batch(images, self.data.labels[indices], indices, valid, sizes, layout)
+        if block.tracker and block.tracker.reports:
+            batch._set_boxes(block.tracker.result(numbers))
+        return [batch]
 
     def _fail(self, index: int, reason: str, is_unreadable: bool) -> None:
         key = self.data.key(index)
@@ -274,8 +340,25 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _skipped=dict(state["_skipped"]), _tally=state["_tally"].copy())
+        self._schedule = copy.copy(self._schedule)
         self._forget_threads()
 
     def __repr__(self) -> str:
-        count = f"{len(self):,} " if self._sampler is None else "a sampler's "
+        count = f"{len(self):,} " if self._schedule.sampler is None else "a sampler's "
         return f"<Loader: {count}batches of {self.batch_size} from {self.data!r}, {self.recipe!r}>"
+
+
+def _serves(line: "Line", order: Order) -> bool:
+    """The ranks can change between passes, as when Lightning starts its processes."""
+    return (line.settings.order.rank, line.settings.order.world_size) == (order.rank, order.world_size)
+
+
+def _delivery(to: str | None, device: Any) -> "Delivery | None":
+    to = ("numpy" if device is None else "torch") if to is None else choice("to", to, ("numpy", "torch"))
+    if to == "numpy":
+        if device is not None:
+            raise ValueError('A device needs tensors, so leave out to="numpy"')
+        return None
+    from pixfeed.loader.devices import Delivery
+
+    return Delivery(device)

@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.loader.blocks import Blocks
+from pixfeed.loader.weighting import drawn
 from pixfeed.recipe import draws
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Order:
     """An epoch has one order over all ranks, which take its positions in turn."""
 
-    samples: int
+    samples: int  # in an epoch, over all ranks unless `is_own`
     batch_size: int
     shuffle: bool
     seed: int
@@ -22,16 +23,17 @@ class Order:
     world_size: int
     even: bool
     blocks: Blocks | None = None  # where shuffling has to respect them
-    given: NDArray[np.int64] | None = None  # by a sampler: this rank's samples, for one epoch only
+    weights: NDArray[np.float64] | None = None
+    given: NDArray[np.int64] | None = None  # by a sampler, for one epoch only
+    is_own: bool = False  # whether the sampler gives this rank's samples alone
+    phase: int = 0  # where batches start, modulo their size. It is 0 unless the epoch began with another size.
 
     def __len__(self) -> int:
         """How many samples this rank gets."""
-        if self.given is not None:
-            return len(self.given) - len(self.given) % self.batch_size * self.drop_last
-        whole, rest = divmod(self.samples, self.world_size)
+        whole, rest = divmod(self.samples, 1 if self.is_own else self.world_size)
         if self.drop_last:
             count = whole + (self.rank < rest and not self.even)
-            return count - count % self.batch_size
+            return max(count - (count - self.phase) % self.batch_size, 0)
         return whole + (rest > 0 if self.even else self.rank < rest)
 
     def positions(self, start: int, stop: int) -> NDArray[np.int64]:
@@ -40,22 +42,34 @@ class Order:
 
     def valid(self, start: int, stop: int) -> NDArray[np.bool_]:
         """False for the repeats that give every rank as many steps."""
-        return (self.positions(start, stop) < self.samples) | (self.given is not None)
+        valid = np.ones(stop - start, bool)
+        if not self.is_own and (stop - 1) * self.world_size + self.rank >= self.samples:  # Only the last can be one.
+            valid[-1] = False
+        return valid
 
     def share(self, epoch: int) -> tuple[NDArray[np.int64], int]:
         """This rank's samples, and with blocks the greatest distance from one of them to the next of its block."""
-        if self.given is not None:
-            return self.given[: len(self)], 0
-        order, stream = np.arange(self.samples, dtype=np.int64), draws.stream(self.seed, epoch, draws.SHUFFLE)
-        if self.shuffle:
-            # Sorting keys that end in their index is several times as fast as argsort, and has no ties to break.
-            index_mask = (1 << self.samples.bit_length()) - 1
-            order |= draws.keys_of(stream, order).view(np.int64) & ~index_mask
-            order.sort()
-            order &= index_mask
+        stream = draws.stream(self.seed, epoch, draws.SHUFFLE)
+        order = self._over_all_ranks(stream) if self.given is None else self.given
         if self.blocks and self.samples >= self.world_size:
             own, reach = self.blocks.share(order, stream, self.rank, self.world_size)
             return np.append(own, own[-1])[: len(self)], reach  # A repeat comes from a block that is at hand.
-        if self.world_size == 1:
+        if self.world_size == 1 or self.is_own:
             return order[: len(self)], 0
         return order.take(self.positions(0, len(self)), mode="wrap"), 0  # Repeats come from the start of the order.
+
+    def _over_all_ranks(self, stream: int) -> NDArray[np.int64]:
+        if self.weights is None:
+            return _shuffled(self.samples, stream) if self.shuffle else np.arange(self.samples, dtype=np.int64)
+        choosing, placing, offset = draws.keys_of(stream, np.arange(3)).tolist()
+        chosen = drawn(self.weights, _shuffled(len(self.weights), choosing), self.samples, offset / 2**64)
+        return chosen[_shuffled(self.samples, placing)]
+
+
+def _shuffled(count: int, stream: int) -> NDArray[np.int64]:
+    # Sorting keys that end in their index is several times as fast as argsort, and has no ties to break.
+    order, index_mask = np.arange(count, dtype=np.int64), (1 << count.bit_length()) - 1
+    order |= draws.keys_of(stream, order).view(np.int64) & ~index_mask
+    order.sort()
+    order &= index_mask
+    return order

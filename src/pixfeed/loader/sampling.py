@@ -11,14 +11,41 @@ from numpy.typing import NDArray
 MAX_UNSIZED = 50_000_000  # indices in an epoch of a sampler without a length, which may be endless
 
 
-def checked_sampler(sampler: Any, shuffle: bool, even: bool | None) -> Iterable[int]:
+def checked_sampler(sampler: Any, shuffle: bool, weights: Any, even: bool | None) -> Iterable[int]:
     if not (isinstance(sampler, Iterable) or hasattr(sampler, "__array__")) or isinstance(sampler, str):
         raise TypeError(f"sampler must be an iterable of indices, got {type(sampler).__name__}")
-    if shuffle or even:
-        raise ValueError(
-            f"A sampler decides the order and this rank's share, so leave out {'shuffle' if shuffle else 'even'}"
-        )
+    if shuffle or weights is not None:
+        raise ValueError(f"A sampler decides the order, so leave out {'shuffle' if shuffle else 'weights'}")
+    if even is not None and _knows_its_rank(sampler):
+        raise ValueError(f"A {type(sampler).__name__} decides this rank's share, so leave out even")
     return sampler  # type: ignore[no-any-return]
+
+
+def gives_own_share(sampler: Any, even: bool | None, has_given_ranks: bool) -> bool:
+    """Whether the indices are one rank's, and not an order that the ranks share out.
+
+    A wrong guess would train on the same samples everywhere, or on a fraction of them, so none is made.
+    """
+    if even is not None:
+        return False
+    if has_given_ranks or _knows_its_rank(sampler):
+        return True
+    if type(sampler).__module__ == "torch.utils.data.sampler":
+        return False
+    raise ValueError(
+        "This job has several ranks, and the sampler does not say whose indices it gives. Pass even=True to share "
+        "them out among the ranks, or rank and world_size if they are this rank's own"
+    )
+
+
+def _knows_its_rank(sampler: Any) -> bool:
+    return hasattr(sampler, "num_replicas") or (hasattr(sampler, "rank") and not callable(sampler.rank))
+
+
+def epoch_of(sampler: Any) -> int | None:
+    """What its `set_epoch` was last told, where it keeps that as PyTorch's `DistributedSampler` does."""
+    epoch = getattr(sampler, "epoch", None) if hasattr(sampler, "set_epoch") else None
+    return epoch if isinstance(epoch, int) and epoch >= 0 else None
 
 
 def read_epoch(sampler: Any, epoch: int, samples: int) -> NDArray[np.int64]:

@@ -42,13 +42,13 @@ MESSAGES = {
 }
 
 
-def _protobuf(module: str) -> ModuleType:
+def protobuf(module: str) -> ModuleType:
     return require(f"google.protobuf.{module}", extra="caffe", purpose="Using Caffe's files")
 
 
 @cache
 def _classes() -> dict[str, Any]:
-    descriptors = _protobuf("descriptor_pb2")
+    descriptors = protobuf("descriptor_pb2")
     kinds = descriptors.FieldDescriptorProto
     file = descriptors.FileDescriptorProto(name="caffe.proto", package="caffe", syntax="proto2")
     for name, fields in MESSAGES.items():
@@ -62,9 +62,9 @@ def _classes() -> dict[str, Any]:
                 added.type = kinds.Type.Value(f"TYPE_{field.type.upper()}")
             if field.label == "packed":
                 added.options.packed = True
-    pool = _protobuf("descriptor_pool").DescriptorPool()
+    pool = protobuf("descriptor_pool").DescriptorPool()
     pool.Add(file)
-    make_class = _protobuf("message_factory").GetMessageClass
+    make_class = protobuf("message_factory").GetMessageClass
     return {name: make_class(pool.FindMessageTypeByName(f"caffe.{name}")) for name in MESSAGES}
 
 
@@ -78,6 +78,6 @@ def parse_message(kind: str, data: bytes, name: FilePath) -> Any:
     message = new_message(kind)
     try:
         message.ParseFromString(data)
-    except _protobuf("message").DecodeError:
+    except protobuf("message").DecodeError:
         raise damaged(name, f"({len(data):,} bytes) is cut short or is no Caffe {kind}") from None
     return message

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.loader.ranks import found_ranks
 from pixfeed.recipe import draws
 from pixfeed.recipe.arguments import number, whole_number
 from pixfeed.sources import Source
@@ -30,7 +31,7 @@ class WindowSampler:
         *,
         batches: int | None = None,
         seed: int = 0,
-        rank: int = 0,
+        rank: int | None = None,
     ) -> None:
         if not isinstance(data, Source) or data.has_boxes or not are_class_numbers(data.labels):
             raise TypeError(f"data must be windows, from pf.windows or a window file, got {data!r:.200}")
@@ -53,8 +54,13 @@ class WindowSampler:
         if batches is None:
             batches = -(-(len(self._background) + len(self._foreground)) // batch_size)
         self.batches = whole_number("batches", batches, 1, MAX_EPOCH // batch_size)
-        self._seed, self._rank = whole_number("seed", seed, 0, 2**64 - 1), whole_number("rank", rank, 0, 1 << 30)
-        self._epoch = 0
+        self._seed, self._epoch = whole_number("seed", seed, 0, 2**64 - 1), 0
+        self._rank = None if rank is None else whole_number("rank", rank, 0, 1 << 30)
+
+    @property
+    def rank(self) -> int:
+        """Unless it was given, the one that a loader would find."""
+        return found_ranks().rank if self._rank is None else self._rank
 
     def set_epoch(self, epoch: int) -> None:
         """The loader calls this."""
@@ -64,7 +70,7 @@ class WindowSampler:
         return self.batches * self.batch_size
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        positions = np.arange(len(self), dtype=np.int64) + self._rank * MAX_EPOCH
+        positions = np.arange(len(self), dtype=np.int64) + self.rank * MAX_EPOCH
         keys = draws.keys_of(draws.stream(self._seed, self._epoch, draws.SHUFFLE), positions)
         indices = (keys >> 1).view(np.int64).reshape(self.batches, self.batch_size)
         split = self.batch_size - self.foreground_per_batch

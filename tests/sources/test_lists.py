@@ -262,8 +262,7 @@ def test_lists_that_mxnet_packed(name):
     golden = SHARED / "reference/golden"
     rows = [line.split("\t") for line in (golden / f"mxnet/{name}.lst").read_text().splitlines()]
     if name.startswith("det"):
-        with pytest.raises(DataError, match="labels=False"):
-            sources.open(golden / f"mxnet/{name}.lst", root=golden / "images")
+        assert sources.open(golden / f"mxnet/{name}.lst", root=golden / "images").has_boxes
         data = sources.open(golden / f"mxnet/{name}.lst", root=golden / "images", labels=False)
     else:
         data = sources.open(golden / f"mxnet/{name}.lst", root=golden / "images")

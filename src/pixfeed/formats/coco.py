@@ -22,17 +22,10 @@ class Image(msgspec.Struct, gc=False):
     width: _Side | None = None
 
 
-class Box(msgspec.Struct, array_like=True, gc=False, forbid_unknown_fields=True):
-    x: _Pixels
-    y: _Pixels
-    width: _Pixels
-    height: _Pixels
-
-
 class Annotation(msgspec.Struct, gc=False):
     image_id: _Id | str
     category_id: _Id
-    bbox: Box
+    bbox: tuple[_Pixels, _Pixels, _Pixels, _Pixels]  # x, y, width, height
     iscrowd: int | bool | None = 0
 
 

@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ def is_folder(folder: Path, names: list[str]) -> bool:
 def _files(folder: Path, names: list[str]) -> dict[str, Path]:
     """The files with boxes, by their stems. COCO's own keypoints and stuff have boxes too, and give way."""
     paths = [folder / name for name in names if name.lower().endswith(".json")]
-    if inner := common.subfolder(folder, ["annotations"]):
+    for inner in common.subfolders(folder, ["annotations"]):
         paths += [inner / name for name in common.entries(inner) if name.lower().endswith(".json")]
     for chosen in ([path for path in paths if path.name.startswith("instances")], paths):
         if found := {path.stem: path for path in chosen[:_FILES_LOOKED_AT] if _has_boxes(path)}:
@@ -102,11 +103,10 @@ def _column(items: Sequence[Any], name: str, dtype: Any) -> NDArray[Any]:
 
 
 def _corners(objects: Sequence[Any]) -> NDArray[np.float32]:
-    corners = np.empty((len(objects), 4), np.float32)
-    for axis, (start, length) in enumerate((("bbox.x", "bbox.width"), ("bbox.y", "bbox.height"))):
-        corners[:, axis] = starts = _column(objects, start, np.float64)
-        corners[:, axis + 2] = starts + _column(objects, length, np.float64)
-    return corners
+    values = chain.from_iterable(map(attrgetter("bbox"), objects))
+    corners = np.fromiter(values, np.float64, 4 * len(objects)).reshape(-1, 4)
+    corners[:, 2:] += corners[:, :2]
+    return corners.astype(np.float32)
 
 
 def _sorted(ids: NDArray[Any], place: str) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from pixfeed.sources.wording import some
 
 PHOTO_FOLDERS = ("images", "jpegimages")
 NO_PHOTO = "labels without a photo"
+_SPELLINGS = {"jpegimages": "JPEGImages", "imagesets": "ImageSets"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,13 +95,16 @@ def entries(folder: Path) -> list[str]:
         return []
 
 
-def subfolder(folder: Path, names: Iterable[str]) -> Path | None:
-    """The first that exists of the folders with these lower-case names, in their usual spellings."""
+def subfolders(folder: Path, names: Iterable[str]) -> Iterator[Path]:
+    """The folders with these lower-case names, in their usual spellings. VOC's `Annotations` may lie beside COCO's."""
     for name in names:
-        for spelling in ({"jpegimages": "JPEGImages", "imagesets": "ImageSets"}.get(name, name), name.title(), name):
+        for spelling in dict.fromkeys((_SPELLINGS.get(name, name), name.title(), name)):
             if os.path.isdir(folder / spelling):
-                return folder / spelling
-    return None
+                yield folder / spelling
+
+
+def subfolder(folder: Path, names: Iterable[str]) -> Path | None:
+    return next(subfolders(folder, names), None)
 
 
 def choose_split(names: Collection[str], split: str | None, origin: object) -> str:

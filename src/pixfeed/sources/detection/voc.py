@@ -39,8 +39,8 @@ def _set_owner(path: Path) -> Path | None:
 
 
 def _xml_folder(folder: Path, names: list[str]) -> Path | None:
-    inner = common.subfolder(folder, ["annotations"])
-    for place, own in [*([(inner, common.entries(inner))] if inner else []), (folder, names)]:
+    inner = [(place, common.entries(place)) for place in common.subfolders(folder, ["annotations"])]
+    for place, own in [*inner, (folder, names)]:
         for name in [name for name in own if name.lower().endswith(".xml")][:8]:
             with suppress(DataError):
                 # Where the layout is VOC's own, a damaged file is to be reported and not passed over.

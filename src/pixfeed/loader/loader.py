@@ -25,8 +25,10 @@ from pixfeed.loader.schedule import SamplerView, Schedule
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.torchvision import advice, is_transform
 from pixfeed.rendering.preparing import result_shape
 from pixfeed.sources import Source
+from pixfeed.sources.datasets import is_dataset, read_dataset
 
 if TYPE_CHECKING:
     from pixfeed.loader.devices import Delivery
@@ -82,10 +84,12 @@ class Loader:
         shuffle_memory: int = SHUFFLE_MEMORY,
         readers: int = READERS,
     ) -> None:
+        data = read_dataset(data) if is_dataset(data) else data
         if not isinstance(data, Source):
             raise TypeError(f"data must be a source, got {type(data).__name__}. Pass pf.open(...) of it")
         if not isinstance(recipe, Recipe):
-            raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
+            remedy = advice(recipe) if is_transform(recipe) else "Pass pf.Recipe(*steps)"
+            raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. {remedy}")
         if not len(data):
             raise ValueError("The source has no samples, so every epoch would be empty")
         if epoch_size is not None and weights is None:

@@ -17,6 +17,7 @@ from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan, Unfit
 from pixfeed.recipe.step import Step
+from pixfeed.recipe.torchvision import advice, is_transform
 
 if TYPE_CHECKING:
     from pixfeed.rendering.prepared import Prepared
@@ -187,7 +188,9 @@ def _check_is_step(step: Any) -> None:
     if isinstance(step, Step):
         return
     name = type(step).__name__
-    if isinstance(step, list | tuple):
+    if is_transform(step):
+        name, remedy = f"torchvision's {name}", advice(step)
+    elif isinstance(step, list | tuple):
         remedy = "Pass the steps one by one: Recipe(*steps)"
     elif isinstance(step, type) and issubclass(step, Step):
         name, remedy = f"the class {step.__name__}", f"Call it: {step.__name__}(...)"

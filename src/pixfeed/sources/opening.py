@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.sources import arrays, files, folders, globs, lists, windows
+from pixfeed.sources import arrays, datasets, files, folders, globs, lists, windows
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
 from pixfeed.sources.detection import opening as detection
@@ -76,6 +76,8 @@ def open(
 def _open(value: Any, options: dict[str, Any]) -> Source:
     if isinstance(value, Source):
         return _join([value], options) if options else value
+    if datasets.is_dataset(value):
+        return datasets.read_dataset(value, **checked_options(options, datasets.OPTIONS, "", "a PyTorch data set"))
     target = _target(value)
     if is_url(target.value):
         return open_urls([target.value], options)

@@ -36,6 +36,8 @@ class Calibration:
     images are tried once beforehand, and others take the place of those that cannot be decoded.
     """
 
+    _stream: Iterator[NDArray[Any]] | None
+
     def __init__(
         self,
         data: Any,
@@ -108,7 +110,7 @@ class Calibration:
     def rewind(self) -> None:
         """Let `get_next` give every batch again."""
         self._position, self._stop = 0, len(self)
-        self._stream: Iterator[NDArray[Any]] | None = None
+        self._stream = None
 
     def set_range(self, start_index: int, end_index: int) -> None:
         """Let `get_next` give the batches from `start_index` up to `end_index`."""

@@ -78,7 +78,8 @@ def quantize(
         floats = {node.name for node in (*head.nodes, *named)}
         if not (count := sum(n.op_type in graph.LAYERS and n.name not in floats for n in loaded.graph.node)):
             raise ValueError(f"{model} has no convolution or matrix product left to quantise")
-        settings = _settings(loaded, target) | {"reduce_range": reduced, "nodes_to_exclude": sorted(floats)}
+        settings = _settings(loaded, target)
+        settings.update(reduce_range=reduced, nodes_to_exclude=sorted(floats))
         with explained(model):
             op_types = settings["op_types_to_quantize"]
             ranges = measure_ranges(loaded, entry.name, calibration, scratch, method, op_types, progress)

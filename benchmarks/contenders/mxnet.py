@@ -2,7 +2,9 @@
 
 import ctypes
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +20,33 @@ from .workloads import (
 )
 
 
+def write_records(path: Path, samples: Iterable[tuple[bytes, Any, int]]) -> None:
+    """Each sample is an image file, its label and its id."""
+    import mxnet as mx
+
+    record = mx.recordio.MXRecordIO(str(path), "w")
+    for image, label, id in samples:
+        record.write(mx.recordio.pack(mx.recordio.IRHeader(0, label, id, 0), image))
+    record.close()
+
+
+def as_array(data: Any) -> Any:
+    """An NDArray's own memory, which asnumpy() would copy."""
+    import mxnet as mx
+
+    address = ctypes.POINTER(ctypes.c_float)()
+    data.wait_to_read()
+    mx.base.check_call(mx.base._LIB.MXNDArrayGetData(data.handle, ctypes.byref(address)))
+    return np.ctypeslib.as_array(address, data.shape)
+
+
 def batches(job: Job) -> Batches:
     # preprocess_threads is capped at half of the cores; ctx="cpu" obeys OMP_NUM_THREADS instead.
     os.environ["OMP_NUM_THREADS"] = str(job.threads)
     import mxnet as mx
 
     def write(path: Path) -> None:
-        record = mx.recordio.MXRecordIO(str(path), "w")
-        for index, file in enumerate(job.files):
-            record.write(mx.recordio.pack(mx.recordio.IRHeader(0, index, index, 0), Path(file).read_bytes()))
-        record.close()
+        write_records(path, ((Path(file).read_bytes(), index, index) for index, file in enumerate(job.files)))
 
     if job.workload == "train":
         options = {
@@ -55,8 +74,5 @@ def batches(job: Job) -> Batches:
     )
     while True:
         for batch in loader:
-            data, address = batch.data[0], ctypes.POINTER(ctypes.c_float)()
-            data.wait_to_read()
-            mx.base.check_call(mx.base._LIB.MXNDArrayGetData(data.handle, ctypes.byref(address)))
-            yield np.ctypeslib.as_array(address, data.shape)  # asnumpy() would copy
+            yield as_array(batch.data[0])
         loader.reset()

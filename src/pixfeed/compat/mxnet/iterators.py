@@ -1,8 +1,6 @@
 """The iterators: a source, a recipe and a loader behind MXNet's methods."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +11,8 @@ from pixfeed.compat.mxnet import files, labels, recipes
 from pixfeed.compat.mxnet.batches import DataBatch, DataDesc, NDArray
 from pixfeed.compat.mxnet.order import Epochs, shard_of
 from pixfeed.compat.mxnet.parameters import Classification, Common, Detection
-from pixfeed.decoding.headers import header_of
+from pixfeed.compat.mxnet.records import as_decoded, open_records
 from pixfeed.loader.cpus import usable_cpus
-from pixfeed.rendering.contents import contents
-from pixfeed.sources.containers.records import Records
-from pixfeed.sources.remote.urls import public
 
 Labeller = Callable[[pf.Batch, Array[np.int64]], Array[np.float32]]
 
@@ -26,15 +21,17 @@ class _RecordIter:
     """`recipe` is the native recipe that the parameters stand for."""
 
     def __init__(self, given: Common, index: str = "") -> None:
-        self._given, self._records = given, _opened(given, index)
+        self._given, self._records = given, open_records(given, index)
         self._rows, starts = shard_of(given, self._records, bool(index))
         self._starts = None if index else starts
         self._threads = min(given.preprocess_threads or usable_cpus(), usable_cpus())
-        self._mean_image = partial(files.mean_image, given, self._records, self._threads)
         self.batch_size = given.batch_size
 
+    def _mean_image(self, averaged: pf.Recipe) -> Array[np.float32]:
+        return files.mean_image(self._given, as_decoded(self._given, self._records), self._threads, averaged)
+
     def _start(self, recipe: pf.Recipe, labeller: Labeller, label_shape: tuple[int, ...], seed: int) -> None:
-        given, shard = self._given, self._records[self._rows]
+        given, shard = self._given, as_decoded(self._given, self._records)[self._rows]
         self.recipe, self._labeller, self._epochs = recipe, labeller, Epochs(given, shard, self._starts)
         self.provide_data = [
             DataDesc(given.data_name, (self.batch_size, *given.data_shape), np.dtype(given.dtype).type)
@@ -150,26 +147,3 @@ class ImageDetRecordIter(_RecordIter):
         super().__init__(given)
         writer = labels.DetectionLabels(given, labels.stored_labels(given, self._records), self._records)
         self._start(recipes.for_detection(given, self._mean_image), writer.of, (writer.width,), given.seed)
-
-
-def _opened(given: Common, index: str) -> Records:
-    names = [name for name in given.path_imgrec.split(";") if name]
-    try:
-        records = pf.open(names[0] if len(names) == 1 else names, labels=False, index=index or False)
-    except TypeError as error:
-        if "index=" not in str(error) or index:
-            raise
-        records = None
-    if not isinstance(records, Records):
-        raise pf.DataError(f"{public(given.path_imgrec)} is no RecordIO file. Make one with `pixfeed pack`.")
-    if given.data_shape[0] == 4:
-        _check_alpha(records)
-    return records
-
-
-def _check_alpha(records: Records) -> None:
-    """Only the first image is looked at. Later ones without alpha are opaque."""
-    for _, content in contents(records.locate(np.zeros(1, np.int64)), 1):
-        with suppress(pf.DecodeError):  # Loading will name the damage.
-            if isinstance(content, bytes) and not header_of(content).has_alpha:
-                raise pf.DataError(f"{records.key(0)} has no alpha, and data_shape has 4 channels. Ask for 3.")

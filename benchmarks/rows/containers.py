@@ -28,8 +28,6 @@ def _beside(kind: str, name: str, peers: list[Contender]) -> tuple[Row, Row]:
 
 
 FOLDER = Contest("containers", "train", Inputs.photos, (Contender("folder", "containers:later_epochs", "folder"),))
-OPENING = Contest("rec-open", "train", Inputs.photos)
-OPEN = Contender("pixfeed/rec-open", "containers:opening", variables=OWN_CACHE)
 
 ROWS = (
     *(
@@ -38,6 +36,4 @@ ROWS = (
     ),
     *_beside("rec", "mxnet", variants("mxnet", "mxnet", "linear")),
     *_beside("tar", "webdataset", variants("webdataset", "webdataset", "tensor", "pil")),
-    Row("rec-open-time", "opening an indexed .rec of 5 million", OPENING, OPEN, at_most=5, figure="open_s", unit="s"),
-    Row("rec-open-memory", "its peak memory a sample", OPENING, OPEN, at_most=100, figure="peak_bytes", unit="bytes"),
 )

@@ -18,17 +18,25 @@ def distance(a, b):
 
 
 @quick
-@given(st.floats(0, 2), st.booleans())
-def test_blends_equal_pillow(factor, truncate):
+@given(st.floats(0, 2))
+def test_blends_equal_pillow(factor):
     image, level = Image.fromarray(PICTURE), round(colour.mean_grey(PICTURE, "RGB"))
     for enhancer, found in (
-        (ImageEnhance.Brightness, colour.blend_with_level(PICTURE.copy(), factor, truncate=truncate)),
-        (ImageEnhance.Contrast, colour.blend_with_level(PICTURE.copy(), factor, level, truncate=truncate)),
-        (ImageEnhance.Color, colour.blend_with_grey(PICTURE.copy(), "RGB", factor, truncate=truncate)),
+        (ImageEnhance.Brightness, colour.blend_with_level(PICTURE.copy(), factor)),
+        (ImageEnhance.Contrast, colour.blend_with_level(PICTURE.copy(), factor, level)),
+        (ImageEnhance.Color, colour.blend_with_grey(PICTURE.copy(), "RGB", factor)),
     ):
         wanted = np.asarray(enhancer(image).enhance(factor))
         assert distance(found, wanted) <= 1
-        assert not truncate or (found != wanted).mean() < 0.03
+
+
+@quick
+@given(st.integers(0, 32), st.integers(0, 255))
+def test_rounding_and_truncating(sixteenths, level):
+    factor = sixteenths / 16
+    exact = (factor * PICTURE + (1 - factor) * level).clip(0, 255)
+    assert distance(colour.blend_with_level(PICTURE.copy(), factor, level), exact) <= 0.5
+    assert (colour.blend_with_level(PICTURE.copy(), factor, level, truncate=True) == np.floor(exact)).all()
 
 
 @pytest.mark.parametrize("space", ["HLS", "HSV", "HSV_FULL"])

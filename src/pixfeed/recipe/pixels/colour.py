@@ -56,7 +56,8 @@ def blend_with_grey(pixels: Pixels, channels: str, factor: float, *, truncate: b
 def add_levels(pixels: Pixels, amounts: Sequence[float]) -> Pixels:
     """Add a whole number to each colour channel, saturating."""
     colour = _colour_of(pixels)
-    return _with_colour(pixels, opencv().add(colour, (*map(float, amounts), 0.0, 0.0, 0.0)[:4], colour))
+    row = colour.reshape(1, -1, colour.shape[2])  # OpenCV would pair a column of four pixels with the four amounts.
+    return _with_colour(pixels, opencv().add(row, (*map(float, amounts), 0.0, 0.0, 0.0)[:4], row).reshape(colour.shape))
 
 
 def look_up(pixels: Pixels, table: Pixels) -> Pixels:

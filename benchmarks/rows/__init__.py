@@ -1,8 +1,9 @@
 """The table: one module for each family of rows."""
 
-from . import caffe, calibration, containers, costs, mxnet, opening, photos, small, statistics, stores
+from . import caffe, calibration, containers, costs, mxnet, opening, photos, small, statistics, stores, training
 
 ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *containers.ROWS, *stores.ROWS, *calibration.ROWS, *costs.ROWS)
 ROWS += caffe.ROWS
 ROWS += opening.ROWS
 ROWS += mxnet.ROWS
+ROWS += training.ROWS

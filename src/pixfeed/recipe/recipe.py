@@ -110,6 +110,19 @@ class Recipe:
 
         return load_recipe(path)
 
+    @staticmethod
+    def from_pretrained(name: str | os.PathLike[str], *, use_test_size: bool = False, **options: Any) -> "Recipe":
+        """The evaluation recipe of a Hugging Face or timm model, from its hub name, its folder or its config file.
+
+        `use_test_size` is timm's. `options` are those of `Recipe`, such as `dtype`, but not `channels`.
+        """
+        from pixfeed.recipe.pretrained.loading import load_pretrained
+
+        if "channels" in options:
+            raise TypeError("The model decides the channels. To change them, build a Recipe from this one's steps")
+        recipe = load_pretrained(name, arguments.flag("use_test_size", use_test_size))
+        return Recipe(*recipe.steps, **recipe.options() | options)
+
     def plan(self, sizes: Pairs, channel_count: int, keys: Keys, boxes: Boxes | None = None) -> Plan:
         """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step, and may `Split`."""
         plan = Plan(sizes, self.channels, channel_count, boxes)

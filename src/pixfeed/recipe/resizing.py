@@ -10,6 +10,7 @@ import numpy as np
 from pixfeed.recipe import arguments
 from pixfeed.recipe.cropping import CenterCrop, Fill, check_fill
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 
@@ -22,23 +23,37 @@ def _resampling(interpolation: Any, antialias: Any) -> dict[str, Any]:
     return {"interpolation": arguments.filter_name(interpolation), "antialias": arguments.flag("antialias", antialias)}
 
 
+def _detr_sizes(sizes: Pairs, wanted: int, limit: int) -> Pairs:
+    """In floats and in this order, by which a limited side can fall one short. A shorter side that fits ends it."""
+    short, long = sizes.min(axis=1, keepdims=True), sizes.max(axis=1, keepdims=True)
+    exact = np.where(long / short * wanted > limit, limit * short / long, wanted)
+    new_short = np.rint(exact)
+    new = np.where(sizes == short, new_short, exact * long / short)
+    return np.maximum(np.where(new_short == short, sizes, new), 1).astype(np.int64)
+
+
 @dataclass(frozen=True, repr=False)
 class Resize(Step):
     """Resize to `(height, width)`, or the shorter side to one number, with the longer at most `max_size`.
 
-    With `size=None` the longer side becomes `max_size`.
+    With `size=None` the longer side becomes `max_size`. `rounding="detr"` limits the longer side as transformers'
+    processors do, which can differ from torchvision by a pixel.
     """
 
     size: Size | None
     interpolation: str = "bilinear"
     max_size: int | None = None
     antialias: bool = True
+    rounding: str = "floor"
 
     def __post_init__(self) -> None:
+        self._keep(rounding=arguments.choice("rounding", self.rounding, ("floor", "detr")))
+        if (is_detr := self.rounding == "detr") and (self.size is None or self.max_size is None):
+            raise ValueError('rounding="detr" needs both a size and a max_size')
         size = None if self.size is None else arguments.lengths("size", self.size, (1, 2))
         if self.max_size is not None:
             limit = arguments.whole_number("max_size", self.max_size, 1, arguments.MAX_LENGTH)
-            if size and (len(size) == 2 or limit <= size[0]):
+            if size and (len(size) == 2 or limit + is_detr <= size[0]):
                 raise ValueError(f"max_size needs a size that is one smaller number, or None; got {self.size!r}")
             self._keep(max_size=limit)
         elif size is None:
@@ -51,7 +66,9 @@ class Resize(Step):
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         size: Any = self.size
-        if not self.fixed_size:
+        if self.rounding == "detr":
+            size = _detr_sizes(plan.size, size, self.max_size or 0)
+        elif not self.fixed_size:
             size = plan.size if size is None else plan.size * size // plan.size.min(axis=1, keepdims=True)
             if self.max_size:
                 longer = size.max(axis=1, keepdims=True)

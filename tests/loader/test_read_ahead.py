@@ -1,11 +1,13 @@
 import os
 import threading
 import time
+import zipfile
 from collections import Counter
 
 import numpy as np
 import pytest
 from loader.helpers import CORNER, TRAIN, epoch, eventually, numbered, open_paths, our_threads, write_photos
+from sources.containers import making
 from support import encode, texture
 
 import pixfeed as pf
@@ -87,6 +89,54 @@ def test_bad_files_changed_files_and_other_sources_among_slow_files(paths, monke
     batches = list(loader)
     indices = epoch(batches, "indices")
     assert (epoch(batches)[(indices < 90) & (indices % 30 < 20)] == CORNER(paths[0])).all()
+
+
+def converted(kind, folder):
+    """200 samples that the source reads or maps by itself."""
+    numbers = [number % 6 for number in range(200)]
+    if kind == "lmdb":
+        return pf.open(making.write_lmdb(folder, [making.datum(making.planes(n), n) for n in numbers]))
+    if kind == "zip":
+        members = [(f"{i:03}.jpg", making.photo(n)) for i, n in enumerate(numbers)]
+        return pf.open(making.write_zip(folder / "a.zip", members, zipfile.ZIP_DEFLATED))
+    np.save(folder / "a.npy", [making.pixels(making.photo(n)) for n in numbers])
+    return pf.open(folder / "a.npy")
+
+
+@pytest.mark.parametrize("kind", ["lmdb", "zip", "npy"])
+def test_what_a_source_reads_itself_is_asked_for_ahead(kind, tmp_path, monkeypatch):
+    data = converted(kind, tmp_path)
+    data = Joined([data[:100], data[100:]])
+    disk = SlowDisk(monkeypatch)
+    with pf.Loader(data, making.AS_STORED, 10, shuffle=True, threads=1, readers=12) as loader:
+        batches = list(loader)
+    for batch in batches:
+        np.testing.assert_array_equal(list(batch.images), [making.pixels(making.photo(i % 6)) for i in batch.indices])
+    assert disk.most >= 12 and disk.reads["late"] <= 8 and 190 <= disk.reads["ahead"] <= 200
+
+
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::-2, ::-1, 1:, ::-1], np.s_[1:, ..., 0]])
+def test_the_backing_of_a_mapped_array_is_its_rows(view, tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(4 * 5 * 6 * 2, dtype=np.uint8).reshape(4, 5, 6, 2))
+    array, stored = np.load(tmp_path / "a.npy", mmap_mode="r")[view], (tmp_path / "a.npy").read_bytes()
+    [(_, ranges)] = pf.open(array).backing(np.arange(len(array)))
+    for image, offset in zip(array, ranges.offsets, strict=True):
+        assert (stored[offset], stored[offset + ranges.lengths - 1]) == (image.min(), image.max())
+    assert not pf.open(np.array(array)).backing(np.arange(2))
+
+
+@pytest.mark.parametrize("job", ["stats", "check", "pack"])
+def test_whole_passes_read_ahead_too(job, paths, tmp_path, monkeypatch):
+    data = open_paths(paths * 10)
+    run = {
+        "stats": lambda: pf.fit_stats(data, threads=1, cache=False).mean.tolist(),
+        "check": lambda: pf.check(data, threads=1).sizes,
+        "pack": lambda: pf.pack(data, tmp_path / "a.tar", threads=1, overwrite=True).files[0].read_bytes(),
+    }[job]
+    expected, disk = run(), SlowDisk(monkeypatch)
+    assert run() == expected
+    assert disk.most >= 16 and disk.reads["late"] <= 20 and disk.reads.total() == 300
+    assert eventually(lambda: not our_threads())
 
 
 def test_the_verdict_follows_the_disk_and_ignores_a_few_waits():

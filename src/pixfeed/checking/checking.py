@@ -28,7 +28,7 @@ from pixfeed.sources.containers.base import Container
 from pixfeed.sources.detection.faults import faults_among
 from pixfeed.sources.labels import are_class_numbers
 from pixfeed.sources.owners import owner_of
-from pixfeed.sources.stored import Parts, Pixels
+from pixfeed.sources.stored import Pixels, parts_of
 
 NARROW_SPAN = 1 << 14
 _STORED_VALUES = DecodeOptions(value_range=(0, 65535))  # With a window, 16-bit colour is read in full.
@@ -123,7 +123,7 @@ def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
 
 
 def _rows_of_pixels(chunk: Chunk) -> list[int]:
-    parts = chunk.stored.parts if isinstance(chunk.stored, Parts) else [(np.arange(len(chunk.indices)), chunk.stored)]
+    parts = parts_of(chunk.stored, len(chunk.indices))
     return [row for rows, part in parts if isinstance(part, Pixels) for row in rows.tolist()]
 
 

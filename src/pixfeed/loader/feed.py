@@ -126,7 +126,7 @@ def _render(
     block: Block,
     start: int,
     stop: int,
-    locate: Callable[[], Stored | None],
+    locate: Callable[[Workspace], Stored | None],
     workspace: Workspace,
     is_cancelled: Callable[[], bool],
 ) -> None:
@@ -141,7 +141,7 @@ def _render(
         own = _Rationed(recipe)
         request = Request(recipe, keys, own, workspace, slots, lambda: own.bytes > CHUNK_BYTES or is_cancelled())
     request.tracker = block.tracker and block.tracker.starting_at(start)
-    if (stored := locate()) is None:
+    if (stored := locate(workspace)) is None:
         return
     request.render(stored)
     largest = float(line.largest_chunk)
@@ -155,11 +155,13 @@ def _render(
     line.chunk_size = (line.chunk_size + affordable) / 2
 
 
-def _locate_announced(data: Source, announcer: Announcer, ticket: int, indices: NDArray[np.int64]) -> Stored | None:
+def locate_announced(
+    data: Source, announcer: Announcer, ticket: int, indices: NDArray[np.int64], _: Workspace
+) -> Stored | None:
     return data.locate(indices) if announcer.claim(ticket) else None
 
 
-def _locate_now(data: Source, indices: NDArray[np.int64]) -> Stored:
+def _locate_now(data: Source, indices: NDArray[np.int64], _: Workspace) -> Stored:
     if data.lookahead:  # Or it would end an announcement that was made for a chunk.
         data.prefetch(indices)
     return data.locate(indices)
@@ -287,11 +289,11 @@ class Feed:
 
     def _submit(self, block: Block, start: int, stop: int) -> None:
         data = self.line.settings.data
-        locate: Callable[[], Stored | None]
+        locate: Callable[[Workspace], Stored | None]
         if data.lookahead:
             self._announce(block.epoch, block.start + start, stop - start)
             ticket = self._announcer.assign(stop - start)
-            locate = partial(_locate_announced, data, self._announcer, ticket, block.indices[start:stop])
+            locate = partial(locate_announced, data, self._announcer, ticket, block.indices[start:stop])
         else:
             locate = partial(block.epoch.read_ahead.locate, block.start + start, block.start + stop)
         digest = self._digest(block, start, stop) if block.epoch.number > self.epoch else None

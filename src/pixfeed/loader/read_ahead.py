@@ -1,12 +1,12 @@
 """Threads that only read, for local files that turn out to be slow: on a spinning disk or a network mount.
 
 They hand over the bytes. Merely warming the page cache would cost a second round trip for each file on NFS, and a
-second download on many FUSE mounts.
+second download on many FUSE mounts. Only what a source reads or maps by itself, its `backing`, is left in that cache.
 """
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,7 +17,7 @@ from pixfeed.loader.crew import Crew, Task
 from pixfeed.rendering.files import read_files
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
-from pixfeed.sources.stored import Encoded, FileRanges, Parts, Stored
+from pixfeed.sources.stored import Encoded, FileRanges, Stored, combined, parts_of
 
 AHEAD_BYTES = 128 << 20
 FILES_AT_ONCE = 4  # at most, in one task
@@ -52,6 +52,7 @@ class Disk:
 @dataclass(slots=True)
 class _Reading:
     ranges: FileRanges
+    is_backing: bool
     task: Task = field(init=False)
     items: list[bytes | Exception] = field(default_factory=list)
 
@@ -69,22 +70,36 @@ class ReadAhead:
     def has_begun(self) -> bool:
         return self._next > 0
 
-    def locate(self, start: int, stop: int) -> Stored:
+    def locate(self, start: int, stop: int, workspace: Workspace) -> Stored:
+        indices = self._indices[start:stop]
+        if self._readers and not self._disk.is_slow:
+            self._probe(indices, workspace)
         if not (self._disk.is_slow or self._begun):
-            return self._data.locate(self._indices[start:stop])
+            return self._data.locate(indices)
         with self._lock:
             if self._disk.is_slow:
                 self._begin(start, stop)
             claims = [self._begun.pop(position, None) for position in range(start, stop)]
-        items = []
-        for reading, place in filter(None, claims):
-            self._crew.wait(reading.task)
-            items.append(reading.items[place])
-        is_read = np.array([claim is not None for claim in claims])
+        items, is_read = [], np.zeros(stop - start, bool)
+        for row, claim in enumerate(claims):
+            if claim:
+                reading, place = claim
+                self._crew.wait(reading.task)
+                if not reading.is_backing:
+                    items.append(reading.items[place])
+                    is_read[row] = True
+        if not items:
+            return self._data.locate(indices)
         parts: list[tuple[NDArray[np.int64], Stored]] = [(np.flatnonzero(is_read), Encoded(items))]
         if len(others := np.flatnonzero(~is_read)):
-            parts += [(others[rows], part) for rows, part in self._parts(start + others)]
-        return Parts(parts)
+            parts.append((others, self._data.locate(indices[others])))
+        return combined(parts)
+
+    def _probe(self, indices: NDArray[np.int64], workspace: Workspace) -> None:
+        """A source's own reads and page faults are not timed, so a few of them are made here first."""
+        for _, ranges in self._data.backing(indices[:: max(len(indices) // MIN_WAITS, 1)]):
+            read_files(ranges, workspace)
+            self._disk.note(workspace.tally)
 
     def _begin(self, start: int, stop: int) -> None:
         readers = self._readers
@@ -94,17 +109,22 @@ class ReadAhead:
         if not positions:
             return
         self._next, step = max(self._next, positions[-1] + 1), max(ahead // (2 * readers), 1)
-        for rows, part in self._parts(np.array(positions)):
-            if isinstance(part, FileRanges):
-                for first in range(0, len(rows), step):
-                    reading = _Reading(_some(part, slice(first, first + step)))
-                    reading.task = self._crew.submit(partial(_read, reading, self._disk))
-                    for place, row in enumerate(rows[first : first + step].tolist()):
-                        self._begun[positions[row]] = reading, place
+        for rows, ranges, is_backing in self._ranges(self._indices[positions]):
+            for first in range(0, len(rows), step):
+                reading = _Reading(_some(ranges, slice(first, first + step)), is_backing)
+                reading.task = self._crew.submit(partial(_read, reading, self._disk))
+                for place, row in enumerate(rows[first : first + step].tolist()):
+                    self._begun[positions[row]] = reading, place
 
-    def _parts(self, positions: NDArray[np.int64]) -> list[tuple[NDArray[np.int64], Stored]]:
-        stored = self._data.locate(self._indices[positions])
-        return list(stored.parts) if isinstance(stored, Parts) else [(np.arange(len(positions)), stored)]
+    def _ranges(self, indices: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], FileRanges, bool]]:
+        is_left = np.ones(len(indices), bool)
+        for rows, ranges in self._data.backing(indices):
+            is_left[rows] = False
+            yield rows, ranges, True
+        if len(left := np.flatnonzero(is_left)):
+            for rows, part in parts_of(self._data.locate(indices[left]), len(left)):
+                if isinstance(part, FileRanges):
+                    yield left[rows], part, False
 
 
 def _some(ranges: FileRanges, rows: slice) -> FileRanges:
@@ -114,5 +134,6 @@ def _some(ranges: FileRanges, rows: slice) -> FileRanges:
 
 
 def _read(reading: _Reading, disk: Disk, workspace: Workspace, _: Callable[[], bool]) -> None:
-    reading.items = read_files(reading.ranges, workspace)
+    items = read_files(reading.ranges, workspace)
+    reading.items = [] if reading.is_backing else items
     disk.note(workspace.tally)

@@ -16,7 +16,9 @@ from pixfeed.loader.announcing import Announcer
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.crew import Crew, Task
-from pixfeed.loader.feed import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK
+from pixfeed.loader.feed import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK, locate_announced
+from pixfeed.loader.loader import READERS
+from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
@@ -27,6 +29,7 @@ from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
 
 T = TypeVar("T")
+_Locate = Callable[[Workspace], Stored | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +83,10 @@ def sweep(
     before the chunk's result is yielded. Chunks are sized by their cost, unless `chunk_size` fixes them. Threads keep
     only a few chunks ahead, and stop when the generator is closed. Call `load_kernels` first if the work renders.
     """
-    total, threads = len(data if indices is None else indices), threads or usable_cpus()
-
-    def between(start: int, stop: int) -> NDArray[np.int64]:
-        return np.arange(start, stop, dtype=np.int64) if indices is None else indices[start:stop]
-
-    crew, jobs = Crew(threads), deque[_Job]()
+    indices = np.arange(len(data), dtype=np.int64) if indices is None else indices
+    total, threads = len(indices), threads or usable_cpus()
+    crew, readers, jobs, disk = Crew(threads), Crew(READERS, READER_ARENA_BYTES), deque[_Job](), Disk()
+    read_ahead = ReadAhead(data, indices, disk, readers, READERS)
     announcer = Announcer(data) if data.lookahead else None
     done = cut = 0
     affordable: float = FIRST_CHUNK
@@ -97,13 +98,13 @@ def sweep(
                 # Chunks shrink towards the end, so that the threads finish together.
                 size = chunk_size or math.ceil(min(affordable, CHUNK_SAMPLES, (total - cut) / threads + 1))
                 stop = min(cut + size, total)
-                claim = None
+                locate: _Locate = partial(read_ahead.locate, cut, stop)
                 if announcer:
                     if (announced := cut + announcer.ahead) < (horizon := min(stop + data.lookahead, total)):
-                        announcer.announce(between(announced, horizon))
-                    claim = partial(announcer.claim, announcer.assign(stop - cut))
-                jobs.append(job := _Job(between(cut, stop)))
-                cut, job.task = stop, crew.submit(partial(_run, data, work, job, claim))
+                        announcer.announce(indices[announced:horizon])
+                    locate = partial(locate_announced, data, announcer, announcer.assign(stop - cut), indices[cut:stop])
+                jobs.append(job := _Job(indices[cut:stop]))
+                cut, job.task = stop, crew.submit(partial(_run, data, work, job, locate, disk))
             crew.wait(jobs[0].task)
             job = jobs.popleft()
             done += len(job.indices)
@@ -114,6 +115,7 @@ def sweep(
                 progress(done, total)
             yield job.result
     finally:
+        readers.stop()  # First, since the others may be waiting for them.
         crew.stop()
         if announcer:
             announcer.give_up()
@@ -123,14 +125,16 @@ def _run(
     data: Source,
     work: Callable[[Chunk], Any],
     job: _Job,
-    claim: Callable[[], bool] | None,
+    locate: _Locate,
+    disk: Disk,
     workspace: Workspace,
     is_cancelled: Callable[[], bool],
 ) -> None:
-    if claim and not claim():
-        return
     began = perf_counter()
-    job.result = work(Chunk(data, job.indices, data.locate(job.indices), workspace, is_cancelled, job.failures))
+    if (stored := locate(workspace)) is None:
+        return
+    job.result = work(Chunk(data, job.indices, stored, workspace, is_cancelled, job.failures))
+    disk.note(workspace.tally)
     job.seconds = perf_counter() - began
 
 

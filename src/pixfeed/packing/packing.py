@@ -19,8 +19,10 @@ from pixfeed.packing import writers
 from pixfeed.packing.images import Prepared, Preparer
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.rendering.contents import contents
+from pixfeed.rendering.files import read_files
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure
+from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import NO_LABEL, Source
 from pixfeed.sources import open as open_source
 from pixfeed.sources.base import Subset
@@ -28,6 +30,7 @@ from pixfeed.sources.containers.base import Container
 from pixfeed.sources.containers.records import Records
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.paths import absolute
+from pixfeed.sources.stored import Encoded, FileRanges, Parts, parts_of
 
 SHARD_BYTES = 1 << 30
 QUALITY = 95
@@ -84,6 +87,8 @@ def pack(
     label_of, ids = _labels(source, is_recordio), _ids(source) if is_recordio else np.arange(len(source))
     if max_side:
         load_kernels(preparer.recipes["RGB"], source)
+    else:
+        Workspace().compile(files=True, levels=False, floats=False)
     order, packed = np.random.default_rng(seed).permutation(len(source)) if shuffle else None, Packed()
     on_failure = packed.skipped.append if on_error == "skip" else None
 
@@ -127,8 +132,12 @@ def _preparer(max_side: int | None, quality: int | None) -> Preparer:
 
 
 def _prepare(source: Source, preparer: Preparer, chunk: Chunk) -> list[tuple[int, Prepared]]:
-    images = {}
-    for row, content in contents(chunk.stored, len(chunk.indices)):
+    images, count = {}, len(chunk.indices)
+    parts = [  # The kernels time their reads, which tells whether to read ahead.
+        (rows, Encoded(read_files(part, chunk.workspace)) if isinstance(part, FileRanges) else part)
+        for rows, part in parts_of(chunk.stored, count)
+    ]
+    for row, content in contents(Parts(parts), count):
         if chunk.is_cancelled():
             break
         try:

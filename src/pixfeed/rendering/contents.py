@@ -3,19 +3,18 @@
 from collections.abc import Container, Iterator
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DecodeError
 from pixfeed.rendering.files import read_range
-from pixfeed.sources.stored import Encoded, FileRanges, Parts, Stored
+from pixfeed.sources.stored import Encoded, FileRanges, Parts, Stored, parts_of
 
 Content = bytes | NDArray[Any] | DecodeError
 
 
 def contents(stored: Stored, count: int, wanted: Container[int] | None = None) -> Iterator[tuple[int, Content]]:
     """Each of the `count` rows, or those `wanted`, in any order: an image file, (H, W, C) pixels, or what is wrong."""
-    for rows, part in stored.parts if isinstance(stored, Parts) else [(np.arange(count), stored)]:
+    for rows, part in parts_of(stored, count):
         for i, row in enumerate(rows.tolist()):
             if wanted is not None and row not in wanted:
                 continue

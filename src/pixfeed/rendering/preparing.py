@@ -47,4 +47,6 @@ def load_kernels(recipe: Recipe, data: Source) -> None:
         sizes = np.array([shape[:2] if shape else PROBE_SIZE], np.int64)
         plan = recipe.plan(sizes, channel_count(recipe, data), np.zeros(1, np.uint64))
         float_passes = any(view.affine for view in plan.passes[:-1])
-    Workspace().compile(files=not shape, levels=not floats, floats=floats or float_passes)
+    Workspace().compile(
+        files=not shape or bool(data.backing(np.zeros(1, np.int64))), levels=not floats, floats=floats or float_passes
+    )

@@ -12,7 +12,7 @@ from pixfeed.errors import DataError
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import given_labels
 from pixfeed.sources.reader import Target
-from pixfeed.sources.stored import Pixels
+from pixfeed.sources.stored import Backing, FileRanges, Pixels
 
 _MOST_COLOUR_CHANNELS = 4
 
@@ -20,8 +20,8 @@ _MOST_COLOUR_CHANNELS = 4
 class Array(Source):
     def __init__(self, array: NDArray[Any], classes: list[str] | None, labels: Any) -> None:
         self.array = array if array.ndim == 4 else array[..., None]
-        mapping = _Mapping.of(array)
-        self.origin = mapping.path if mapping else "array"
+        self._mapping = _Mapping.of(self.array)
+        self.origin = self._mapping.path if self._mapping else "array"
         self.classes, self.labels = given_labels(labels, classes, len(array), self.key)
 
     @property
@@ -34,6 +34,10 @@ class Array(Source):
 
     def locate(self, indices: NDArray[np.int64]) -> Pixels:
         return Pixels(self.array, indices)
+
+    def backing(self, indices: NDArray[np.int64]) -> Backing:
+        ranges = self._mapping and self._mapping.rows(indices)
+        return [(np.arange(len(indices)), ranges)] if ranges else []
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "array": _Mapping.of(self.array) or self.array}
@@ -66,6 +70,16 @@ class _Mapping:
             return None
         offset = owner.offset + array.ctypes.data - owner.ctypes.data
         return cls(os.fspath(owner.filename), offset, array.shape, array.strides, array.dtype.str)
+
+    def rows(self, indices: NDArray[np.int64]) -> FileRanges | None:
+        """None if they are interleaved, as in Fortran order."""
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape[1:], self.strides[1:], strict=True)]
+        length = sum(map(abs, reaches)) + np.dtype(self.dtype).itemsize
+        if length > abs(self.strides[0]):
+            return None
+        offsets = self.offset + sum(min(reach, 0) for reach in reaches) + indices * self.strides[0]
+        path = np.frombuffer(os.fsencode(self.path) + b"\0", np.uint8)
+        return FileRanges(path, np.zeros(len(indices), np.int64), offsets, length)
 
     def reopen(self) -> NDArray[Any]:
         try:

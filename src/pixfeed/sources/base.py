@@ -16,7 +16,7 @@ from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.fingerprints import digest_samples
 from pixfeed.sources.labels import NO_LABEL, are_class_numbers
 from pixfeed.sources.splitting import choose_validation
-from pixfeed.sources.stored import Stored
+from pixfeed.sources.stored import Backing, Stored
 from pixfeed.sources.wording import counted, some
 
 __all__ = ["NO_LABEL", "Ignored", "Sample", "Source", "Subset"]
@@ -101,6 +101,10 @@ class Source(ABC):
 
         It blocks until the bytes are there, whether or not they were announced through `prefetch`.
         """
+
+    def backing(self, indices: NDArray[np.int64]) -> Backing:
+        """What `locate` reads or maps by itself for these samples, so that a slow disk can be asked for it earlier."""
+        return []
 
     def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
         """The samples' boxes, in a detection set. No image is read."""
@@ -223,6 +227,9 @@ class Subset(Source):
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         return self.whole.locate(self.indices[indices])
+
+    def backing(self, indices: NDArray[np.int64]) -> Backing:
+        return self.whole.backing(self.indices[indices])
 
     def annotations(self, indices: NDArray[np.int64]) -> Annotations | None:
         return self.whole.annotations(self.indices[indices])

@@ -11,7 +11,7 @@ from pixfeed.errors import DataError
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
-from pixfeed.sources.stored import Parts, Stored
+from pixfeed.sources.stored import Backing, Stored, combined
 from pixfeed.sources.wording import some
 
 
@@ -47,11 +47,11 @@ class Joined(Source):
             stored = part.locate(own)
             if len(positions) == len(indices):
                 return stored
-            if isinstance(stored, Parts):
-                pieces += [(positions[inner], piece) for inner, piece in stored.parts]
-            else:
-                pieces.append((positions, stored))
-        return Parts(pieces)
+            pieces.append((positions, stored))
+        return combined(pieces)
+
+    def backing(self, indices: NDArray[np.int64]) -> Backing:
+        return [(rows[at], ranges) for part, rows, own in self._by_part(indices) for at, ranges in part.backing(own)]
 
     def blocks(self) -> NDArray[np.int64] | None:
         own_blocks = [part.blocks() for part in self.parts]

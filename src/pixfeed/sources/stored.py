@@ -52,12 +52,15 @@ class Parts:
 
 Stored: TypeAlias = FileRanges | Encoded | Pixels | Parts
 
+Backing: TypeAlias = list[tuple[NDArray[np.int64], FileRanges]]
+"""Positions within a request, and the stretches of local files that hold those samples in some other form."""
+
+
+def parts_of(stored: Stored, count: int) -> list[tuple[NDArray[np.int64], Stored]]:
+    """The positions and the form of each part of `count` samples, even if there is only one."""
+    return list(stored.parts) if isinstance(stored, Parts) else [(np.arange(count), stored)]
+
 
 def combined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Parts:
     """`Parts` of forms that may be `Parts` themselves."""
-    pieces: list[tuple[NDArray[np.int64], Stored]] = []
-    for positions, part in parts:
-        pieces += (
-            [(positions[at], piece) for at, piece in part.parts] if isinstance(part, Parts) else [(positions, part)]
-        )
-    return Parts(pieces)
+    return Parts([(rows[at], piece) for rows, part in parts for at, piece in parts_of(part, len(rows))])

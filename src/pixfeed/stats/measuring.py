@@ -17,7 +17,7 @@ from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.sources import Source
-from pixfeed.sources.stored import Parts, Pixels, Stored
+from pixfeed.sources.stored import Pixels, Stored, parts_of
 from pixfeed.stats.summing import IntoTotals, Room
 from pixfeed.stats.totals import Totals, Wanted, load_sum_kernels
 from pixfeed.stats.values import Stats
@@ -31,7 +31,7 @@ class Measurer:
     """`recipe` has only fixed steps and no `Normalize`."""
 
     def __init__(self, data: Source, recipe: Recipe, threads: int, mean_image: bool, histogram: bool) -> None:
-        _, first = _parts(data.locate(np.zeros(1, np.int64)), 1)[0]
+        _, first = parts_of(data.locate(np.zeros(1, np.int64)), 1)[0]
         shape, floats = first.array.shape[1:] if isinstance(first, Pixels) else None, _holds_floats(first)
         options: dict[str, Any] = recipe.options() | {"dtype": "float32" if floats else "uint8"}
         self._recipe = Recipe(*recipe.steps, **options)
@@ -67,7 +67,7 @@ class Measurer:
 
 
 def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Totals:
-    for rows, part in _parts(chunk.stored, len(chunk.indices)):
+    for rows, part in parts_of(chunk.stored, len(chunk.indices)):
         if _holds_floats(part) != wanted.floats:
             raise DataError(
                 f"Only one of {wanted.data.key(0)} and {wanted.data.key(int(chunk.indices[rows[0]]))} holds floats, "
@@ -76,10 +76,6 @@ def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Tota
     totals = Totals(wanted)
     chunk.render(recipe, IntoTotals(totals, chunk, room))
     return totals
-
-
-def _parts(stored: Stored, count: int) -> list[tuple[NDArray[np.int64], Stored]]:
-    return list(stored.parts) if isinstance(stored, Parts) else [(np.arange(count), stored)]
 
 
 def _holds_floats(stored: Stored) -> bool:

@@ -15,7 +15,7 @@ from pixfeed.sources.containers.index_cache import Index
 from pixfeed.sources.fetching import Fetched
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.storage import Files, Numbers
-from pixfeed.sources.stored import Encoded, Parts, Stored, combined
+from pixfeed.sources.stored import Backing, Encoded, FileRanges, Parts, Stored, combined
 
 PLAIN, WRAPPED, DAMAGED = range(3)
 """What a range holds: an image file as it is, something that `Container.unwrap` makes one of, or nothing of use."""
@@ -133,6 +133,16 @@ class Container(Fetched):
             return others
         plain = np.flatnonzero(~irregular)
         return combined([(plain, self._locate_plain(indices[plain])), (np.flatnonzero(irregular), others)])
+
+    def needs_converting(self, indices: Numbers) -> NDArray[np.bool_]:
+        """Which of these samples `locate` has to read, since their ranges are no image files."""
+        return np.equal(self.ranges.forms[indices], WRAPPED)
+
+    def backing(self, indices: Numbers) -> Backing:
+        if self.fetching or not len(rows := np.flatnonzero(self.needs_converting(indices))):
+            return []
+        ranges = self._locate_plain(indices[rows])
+        return [(rows, ranges)] if isinstance(ranges, FileRanges) else []
 
     def _unwrapped(self, indices: Numbers, fetched: Sequence[Item | None]) -> Stored:
         samples = list(zip(indices.tolist(), fetched, strict=True))

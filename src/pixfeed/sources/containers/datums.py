@@ -50,8 +50,11 @@ class Datums(Container):
     def key(self, index: int) -> str:
         return f"{self.files.names[0]}, record {self._names[index]}"
 
+    def needs_converting(self, indices: Numbers) -> NDArray[np.bool_]:
+        return self._is_raw[self._codes[indices]]
+
     def locate(self, indices: Numbers) -> Stored:
-        codes = np.where(self._is_raw[self._codes[indices]], self._codes[indices], -1)
+        codes = np.where(self.needs_converting(indices), self._codes[indices], -1)
         parts: list[tuple[Numbers, Stored]] = []
         for code in np.unique(codes).tolist():
             positions = np.flatnonzero(codes == code)

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 import pixfeed as pf
-from pixfeed.loader.loader import SHUFFLE_MEMORY
+from pixfeed.loader.blocks import SHUFFLE_MEMORY
 
 from . import stored
 from .job import Job

@@ -122,6 +122,26 @@ class Remote(Source):
         return not self.unannounced and not any(self.announced.values())
 
 
+def test_the_default_window_grows_only_for_many_sorted_classes():
+    class RowGroups(Remote):
+        block_bytes = 100 * 110_000
+
+        def blocks(self):
+            return np.arange(len(self)) // 100
+
+    def classes_in_a_batch(indices):
+        return np.mean([len(set(batch)) for batch in data.labels[indices].reshape(-1, 256)])
+
+    data = RowGroups()
+    data.labels = np.arange(512_000) // 512
+    order = Order(len(data), 256, True, 0, False, 0, 1, False, Blocks.of_source(data))
+    full = np.random.default_rng(0).permutation(len(data))
+    assert classes_in_a_batch(order.share(0)[0]) > 0.85 * classes_in_a_batch(full)
+    assert Blocks.of_source(data, 1 << 30).window == 97
+    for data.labels in (data.labels[full], data.labels // 100, data.labels.astype(np.float32)):  # noqa: B020
+        assert Blocks.of_source(data).window == 97
+
+
 def test_samples_are_announced_in_order_and_each_block_is_fetched_once():
     data = Remote()
     with pf.Loader(

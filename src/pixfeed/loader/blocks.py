@@ -4,15 +4,20 @@ The blocks are put in a random order, ranks get stretches of it, and each rank t
 blocks. A block is read once by each rank that needs it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.recipe import draws
+from pixfeed.sources import Source
+from pixfeed.sources.labels import are_class_numbers
 
 Indices = NDArray[np.int64]
 MIN_BLOCKS = 64  # Ranks that would each get fewer share theirs, or a rank might see only a few classes.
+SHUFFLE_MEMORY, MOST_SHUFFLE_MEMORY = 1 << 30, 4 << 30  # by default, and for data that is sorted by class
+OPEN_CLASSES = 256  # enough for a usual batch. The order must not depend on its real size.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +30,20 @@ class Blocks:
     def of(cls, numbers: Indices, window: int) -> "Blocks":
         _, dense, sizes = np.unique(numbers, return_inverse=True, return_counts=True)
         return cls(dense.astype(np.min_scalar_type(len(sizes))), sizes, window)
+
+    @classmethod
+    def of_source(cls, data: Source, memory: int | None = None) -> "Blocks | None":
+        """With a window of `memory` bytes. By default it grows where each block holds only a few of many classes."""
+        if (numbers := data.blocks()) is None:
+            return None
+        block_bytes = max(data.block_bytes, 1)
+        window = (memory or SHUFFLE_MEMORY) // block_bytes
+        if memory is None and window < OPEN_CLASSES and are_class_numbers(data.labels):
+            classes, codes = np.unique(data.labels, return_inverse=True)
+            in_a_block = len(np.unique(numbers * len(classes) + codes)) / len(np.unique(numbers))
+            wanted = math.ceil(min(len(classes), OPEN_CLASSES) / round(in_a_block))
+            window = max(window, min(wanted, MOST_SHUFFLE_MEMORY // block_bytes))
+        return cls.of(numbers, min(max(window, 1), len(data)))
 
     def share(self, shuffled: Indices, stream: int, rank: int, world_size: int) -> tuple[Indices, int]:
         """A rank's part of the samples, and how far apart consecutive samples of a block stand in it at most."""

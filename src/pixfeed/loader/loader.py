@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from pixfeed.loader.state import Identity
 
 SEEK_MEMORY = 1 << 30
-SHUFFLE_MEMORY = 1 << 30
 READERS = 32
 MAX_THREADS = 1024
 MAX_EPOCH_SIZE = 1 << 30
@@ -81,7 +80,7 @@ class Loader:
         device: Any = None,
         pad: bool | int = False,
         seek_memory: int = SEEK_MEMORY,
-        shuffle_memory: int = SHUFFLE_MEMORY,
+        shuffle_memory: int | None = None,
         readers: int = READERS,
     ) -> None:
         data = read_dataset(data) if is_dataset(data) else data
@@ -98,8 +97,7 @@ class Loader:
         shuffle, even = flag("shuffle", shuffle), None if even is None else flag("even", even)
         sampler = None if sampler is None else checked_sampler(sampler, shuffle, weights, even)
         shuffle = shuffle or weights is not None
-        window = max(whole_number("shuffle_memory", shuffle_memory, 1) // max(data.block_bytes, 1), 1)
-        blocks = data.blocks() if shuffle else None
+        shuffle_memory = None if shuffle_memory is None else whole_number("shuffle_memory", shuffle_memory, 1)
         order = Order(
             samples=len(data) if epoch_size is None else whole_number("epoch_size", epoch_size, 1, MAX_EPOCH_SIZE),
             batch_size=whole_number("batch_size", batch_size, 1),
@@ -109,7 +107,7 @@ class Loader:
             rank=0,
             world_size=1,
             even=shuffle if even is None else even,
-            blocks=None if blocks is None else Blocks.of(blocks, min(window, len(data))),
+            blocks=Blocks.of_source(data, shuffle_memory) if shuffle else None,
             weights=None if weights is None else checked_weights(weights, data),
         )
         self._schedule = Schedule(order, sampler, len(data), given_ranks(rank, world_size), even)

@@ -9,7 +9,6 @@ import pixfeed as pf
 from pixfeed.compat.mxnet.parameters import Common
 from pixfeed.formats.recordio import padded
 from pixfeed.loader.blocks import Blocks
-from pixfeed.loader.loader import SHUFFLE_MEMORY
 from pixfeed.loader.order import Order
 from pixfeed.recipe import draws
 from pixfeed.sources.annotations import starts_of
@@ -43,9 +42,7 @@ class Epochs:
         self._given, self._shard, self._lookahead = given, shard, shard.lookahead
         self._pass, self._start = 0, 0
         self._seed = draws.stream(given.seed, given.shuffle_chunk_seed, draws.SHUFFLE) + given.part_index
-        blocks = shard.blocks() if given.shuffle else None
-        window = min(max(SHUFFLE_MEMORY // max(shard.block_bytes, 1), 1), len(shard))
-        self._blocks = None if blocks is None else Blocks.of(blocks, window)
+        self._blocks = Blocks.of_source(shard) if given.shuffle else None
         self._pieces: list[Numbers] = [np.arange(len(shard))]
         if starts is not None and given.shuffle_chunk_size:
             piece = (starts - starts[0]) // (given.shuffle_chunk_size << 20)

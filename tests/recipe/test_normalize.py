@@ -36,6 +36,12 @@ def test_formula(step, expected):
     assert_close(floats(step)(PIXELS), expected)
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 1), (1, 1, 3), (1, 3), (1, 3, 1, 1)])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_constants_shaped_for_broadcasting_are_one_for_each_channel(shape, per_channel):
+    assert pf.Normalize(MEAN.reshape(shape), STD.reshape(shape), per_channel=per_channel) == pf.Normalize(MEAN, STD)
+
+
 def test_numbers_are_in_the_order_of_the_recipes_channels():
     assert_close(floats(pf.Normalize(MEAN, STD), channels="BGR")(PIXELS), (PIXELS[..., ::-1] / 255 - MEAN) / STD)
     reordered = floats(pf.Normalize(MEAN, STD, order="RGB"), channels="BGR")(PIXELS)
@@ -136,6 +142,7 @@ def test_a_mean_image_of_the_wrong_size_names_the_remedies():
     [
         (lambda: pf.Normalize((123.68, 116.78, 103.94)), "scale=1"),
         (lambda: pf.Normalize(MEAN, 255 * STD), "scale=1"),
+        (lambda: pf.Normalize(255 * MEAN, scale=np.float32(1 / 255)), "scale=1"),
         (lambda: pf.Normalize(np.full((3, 4, 4), 120)), "scale=1"),
         (lambda: pf.Normalize(pf.Stats([123.68, 116.78, 103.94])), "0–255"),
         (lambda: pf.Normalize(MEAN, 0), "std must be above 0"),

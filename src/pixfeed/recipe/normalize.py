@@ -1,5 +1,6 @@
 """The step that subtracts the mean and divides by the std."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from pixfeed.recipe.draws import Draws
 from pixfeed.recipe.passes import Affine
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
-from pixfeed.stats.values import BYTE_SCALE, Stats
+from pixfeed.stats.values import BYTE_SCALE, CHANNEL_NAMES, Stats
 
 MAX_UNIT_STD = 10  # Above this, a std was surely meant for values from 0 to 255.
 
@@ -54,15 +55,16 @@ class Normalize(Step):
             mean = units * (stats.mean if stats.mean_image is None or per_channel else stats.mean_image)
             if std is None and stats.std is not None:
                 std = np.where(stats.std > 0, stats.std * units, 1)  # A constant channel becomes 0.
-        self._keep(mean=_checked_mean(mean, per_channel), scale=scale, order=order)
-        self._keep(std=arguments.numbers("std", 1 if std is None else std))
+        self._keep(mean=_checked_mean(_without_unit_axes(mean), per_channel), scale=scale, order=order)
+        self._keep(std=arguments.numbers("std", 1 if std is None else _without_unit_axes(std)))
         if min(self.std) <= 0:
             raise ValueError(f"std must be above 0, got {self.std}")
         if len({len(self.mean), len(self.std)} - {1}) > 1:
             raise ValueError(
                 f"mean has {len(self.mean)} channels and std has {len(self.std)}. A mean image is (C, H, W)"
             )
-        if scale == BYTE_SCALE and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
+        is_byte_scale = math.isclose(scale, BYTE_SCALE, rel_tol=0.01)  # also as configs round it, such as 0.00392
+        if is_byte_scale and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
             raise ValueError(
                 f"{self} has values on the scale of 0–255, but pixels are first scaled to 0–1. "
                 "Pass scale=1, or divide mean and std by 255"
@@ -132,6 +134,13 @@ class Normalize(Step):
         mean = self.mean if isinstance(self.mean, tuple) else f"<{'×'.join(map(str, self.mean.shape))} image>"
         scale = "" if self.scale == BYTE_SCALE else f", scale={self.scale!r}"
         return f"Normalize(mean={mean}, std={self.std}{scale}{f', order={self.order!r}' if self.order else ''})"
+
+
+def _without_unit_axes(values: Any) -> Any:
+    """Constants often come shaped for broadcasting, such as (1, 1, 3) or (1, 3, 1, 1). Those are no images."""
+    shape = np.shape(values)
+    is_padded = len(shape) > 1 and math.prod(shape) == max(shape) <= max(CHANNEL_NAMES)
+    return np.asarray(values).ravel() if is_padded else values
 
 
 def _checked_mean(mean: Any, per_channel: bool) -> tuple[float, ...] | NDArray[np.float32]:

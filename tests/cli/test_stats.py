@@ -53,6 +53,15 @@ def test_plot_shows_the_data_and_changes_no_other_output(run):
     assert Path("b.jpg").is_file() and Path("c.png").is_file()
 
 
+def test_the_data_is_neither_added_to_nor_replaced(run):
+    np.save("a.npy", np.ones((3, 8, 8), np.uint8))
+    before = {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()}
+    assert "become a sample" in run("stats", "photos/train", "--plot", "photos/train/cat/plot.png").error
+    assert "become a sample" in run("stats", "photos/train", "--plot", "photos/train/cat/0.jpg", "--force").error
+    assert "is the data" in run("stats", "a.npy", "--out", "./a.npy", "--units", "0-1", "--force").error
+    assert {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()} == before
+
+
 def test_a_bad_file(run):
     Path("photos/train/cat/1.jpg").write_bytes(b"")
     assert "--on-error skip" in run("stats", "photos/train").error
@@ -75,6 +84,9 @@ def test_samples_and_caches(run):
         ("--out a.npy --units 0-1", "--order RGB or BGR"),
         ("--out no/a.npz", "no folder"),
         ("--order BGR", "--out"),
+        ("--out a.npz --order BGR", "Leave --order out"),
+        ("--seed 3", "--samples"),
+        ("--resize 8x8 --mean-image", "--out or --plot"),
         ("--plot a.svg", ".png"),
         ("--resize 256", "256x256"),
         ("--resize 8x8 --recipe yolo", "not both"),

@@ -33,9 +33,13 @@ def checked_format(path: str | os.PathLike[str], origins: Iterable[str], overwri
                 raise FileExistsError(f"{path} exists and is no preview, so it is never replaced. Choose another name.")
     if target.is_file() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True to replace it.")
-    if would_be_a_sample(target, origins):
-        raise ValueError(f"{path} lies among the data, where it would become a sample. Write it somewhere else.")
+    refuse_among_samples(target, origins)
     return FORMATS[target.suffix.lower()]
+
+
+def refuse_among_samples(path: Path, origins: Iterable[str]) -> None:
+    if would_be_a_sample(path.expanduser(), origins):
+        raise ValueError(f"{path} lies among the data, where it would become a sample. Write it somewhere else.")
 
 
 def would_be_a_sample(path: Path, origins: Iterable[str]) -> bool:

@@ -58,9 +58,14 @@ def stats(
         raise typer.BadParameter("give --recipe or --resize, not both.")
     if cache is not None and no_cache:
         raise typer.BadParameter("give --cache or --no-cache, not both.")
+    if seed and not (samples or plot):
+        raise typer.BadParameter("--seed picks the images of --samples, and without it all are measured.")
+    if mean_image and not (out or plot):
+        raise typer.BadParameter("--mean-image needs --out or --plot, since the table has no place for it.")
     conventions = {"order": order, "layout": layout, "units": units}
     written = _checked_format(out, format, conventions)
     picture_format = plot and _picture_format(plot)
+    _refuse_to_change(data.data, out, plot)
     for path in filter(None, (out, plot)):
         refuse_to_replace(path, force)
         if not path.expanduser().parent.is_dir():
@@ -91,9 +96,20 @@ def _checked_format(out: Path | None, format: str | None, conventions: dict[str,
         return None
     with advice_as_options():
         format = format_to_write(out, format)
+    if format == "pixfeed" and (unused := [name for name, value in conventions.items() if value]):
+        raise typer.BadParameter(f"pixfeed's own format has one order, layout and units. Leave --{unused[0]} out.")
     if format == "npy" and not conventions["units"]:
         raise typer.BadParameter("a .npy records no units or order. Give --units, and for colour --order.")
     return format
+
+
+def _refuse_to_change(origins: list[str], out: Path | None, plot: Path | None) -> None:
+    from pixfeed.previewing.files import refuse_among_samples
+
+    if plot:
+        refuse_among_samples(plot, origins)
+    if out and out.expanduser().resolve() in (Path(origin).expanduser().resolve() for origin in origins):
+        raise ValueError(f"{out} is the data, which is never replaced. Choose another name.")
 
 
 def _picture_format(path: Path) -> str:

@@ -169,11 +169,18 @@ def test_what_cannot_be_averaged(paths):
 @pytest.mark.parametrize(
     "options",
     [{"samples": 0}, {"samples": 0.5}, {"seed": -1}, {"threads": 0}, {"on_error": "no"}, {"recipe": pf.Resize(8)},
-     {"mean_image": "yes"}, {"progress": True}, {"cache": 3}, {"cache": "mean.t7"}],
+     {"mean_image": "yes"}, {"progress": True}, {"cache": 3}, {"cache": "mean.t7"}, {"cache": "stats.json"}],
 )  # fmt: skip
 def test_bad_arguments(paths, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         pf.fit_stats(paths, **options)
+
+
+def test_a_loader_is_refused_and_not_run(paths):
+    loader = pf.Loader(pf.open(paths), pf.Recipe(pf.CenterCrop(8), dtype="uint8", layout="HWC"), 1)
+    with pytest.raises(TypeError, match=r"loader\.data"):
+        pf.fit_stats(loader)
+    assert loader.epoch == 0
 
 
 def test_progress(paths):

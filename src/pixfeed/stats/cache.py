@@ -13,6 +13,8 @@ from pixfeed.stats.archive import Archive, read_archive, write_archive
 from pixfeed.stats.files import FORMATS
 from pixfeed.stats.values import Stats
 
+# A name that ends like this was meant as a file, and should not become a folder.
+FILE_SUFFIXES = {".json", ".yaml", ".txt", ".pkl", ".pt", ".pth"}.union(*(f.extensions for f in FORMATS.values()))
 _log = logging.getLogger(__name__)
 
 
@@ -26,9 +28,7 @@ def checked_place(cache: bool | str | os.PathLike[str] | None) -> Path | None:
     if _is_one_file(place):
         if _is_the_users(place):
             raise FileExistsError(f"{place} is no cache of fit_stats, which would overwrite it. Choose another name.")
-    elif os.path.isfile(place) or (
-        not os.path.isdir(place) and any(place.suffix.lower() in format.extensions for format in FORMATS.values())
-    ):
+    elif os.path.isfile(place) or (not os.path.isdir(place) and place.suffix.lower() in FILE_SUFFIXES):
         raise ValueError(f"cache must be a folder or a .npz file, got {place}. For a mean file, use Stats.save")
     return place
 

@@ -15,7 +15,7 @@ from pixfeed import sources
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
-from pixfeed.loader.loader import MAX_THREADS
+from pixfeed.loader.loader import MAX_THREADS, Loader
 from pixfeed.recipe import draws
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.files import to_json
@@ -134,6 +134,8 @@ def measured_recipe(recipe: Recipe | None, data: Source) -> Recipe:
 
 
 def _opened(data: Any) -> Source:
+    if isinstance(data, Loader):
+        raise TypeError("data must be a source, got a Loader. Pass loader.data, and loader.recipe as the recipe")
     try:
         source = sources.open(data)
     except DataError as error:

@@ -17,9 +17,9 @@ def load_pretrained(name: FilePath, use_test_size: bool) -> Recipe:
     files: Folder | Repository
     if is_hub_name(name):
         files = Repository(str(name))
-    elif path.is_dir():
+    elif name and path.is_dir():
         files = Folder(path)
-    elif path.exists():
+    elif path.is_file():
         files, given = Folder(path.parent), read_config(name)
         if "steps" in given.settings:
             raise DataError(f"{name} is a recipe's own file. Open it with Recipe.load.")

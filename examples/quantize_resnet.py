@@ -1,6 +1,6 @@
 """Exports a pretrained ResNet, calibrates it on half of a folder of photos, and scores it on the other half.
 
-    pip install "pixfeed[onnx]" torch torchvision timm onnxscript
+    pip install "pixfeed[hub,onnx]" torch torchvision timm onnxscript
     python examples/quantize_resnet.py PHOTOS
 
 It then calibrates the same images with torchvision's preprocessing, for comparison. The models stay in --work, and

@@ -51,7 +51,7 @@ def _stretch_figures(batches: Batches, job: Job) -> Figures:
 def ours(job: Job) -> Batches:
     import pixfeed as pf
 
-    recipe = pf.Recipe(pf.Resize(SHORT_SIDE, "bicubic"), pf.CenterCrop(CROP), pf.Normalize(MEAN, STD))
+    recipe = pf.Recipe(pf.Resize(SHORT_SIDE, "bicubic"), pf.CenterCrop(CROP, "floor"), pf.Normalize(MEAN, STD))
     while True:
         calibration = pf.Calibration(_run_of(job), recipe, batch_size=job.batch, threads=job.threads)
         for feed in iter(calibration.get_next, None):

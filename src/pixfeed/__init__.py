@@ -5,6 +5,13 @@ from typing import TYPE_CHECKING
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader import Batch, Loader
+from pixfeed.recipe.augmenting.blurring import GaussianBlur
+from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
+from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
+from pixfeed.recipe.augmenting.erasing import RandomErasing
+from pixfeed.recipe.augmenting.functions import Apply
+from pixfeed.recipe.augmenting.policies import RandAugment, TrivialAugmentWide
+from pixfeed.recipe.augmenting.warps import RandomAffine, RandomRotation
 from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
 from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
 from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto, ResizeShorterSide, SquareCrop
@@ -50,30 +57,42 @@ else:
 
 
 __all__ = [
+    "Apply",
     "Batch",
     "Calibration",
     "CenterCrop",
+    "ColorJitter",
     "CoverCrop",
     "CropWindow",
     "DataError",
     "DecodeError",
     "FillPadding",
+    "GaussianBlur",
     "Letterbox",
     "Loader",
     "Normalize",
     "Pad",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
     "RandomAreaCrop",
     "RandomBlend",
+    "RandomChoice",
     "RandomCrop",
+    "RandomErasing",
     "RandomExpand",
     "RandomGain",
+    "RandomGrayscale",
     "RandomHLSShift",
+    "RandomHSV",
     "RandomHorizontalFlip",
     "RandomIoUCrop",
     "RandomLighting",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomSampledCrop",
     "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomWarp",
     "RandomZoomOut",
@@ -86,6 +105,7 @@ __all__ = [
     "Source",
     "SquareCrop",
     "Stats",
+    "TrivialAugmentWide",
     "WindowSampler",
     "check",
     "decode",

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from pixfeed.loader.devices import Delivery
     from pixfeed.loader.feed import Block, Feed, Line
     from pixfeed.loader.state import Identity
+    from pixfeed.rendering.request import Failure
 
 SEEK_MEMORY = 1 << 30
 READERS = 32
@@ -284,7 +285,7 @@ class Loader:
         rows: Any = slice(start - block.start, stop - block.start)
         if block.failures and (failed := [row for row in range(rows.start, rows.stop) if row in block.failures]):
             for row in failed:
-                self._fail(int(block.indices[row]), block.failures[row].reason, block.failures[row].is_unreadable)
+                self._fail(int(block.indices[row]), block.failures[row])
             kept = np.setdiff1d(np.arange(rows.start, rows.stop), failed)
             rows, valid = kept, valid[kept - rows.start]
             if not len(kept):
@@ -306,11 +307,12 @@ class Loader:
             batch._set_boxes(block.tracker.result(numbers))
         return [batch]
 
-    def _fail(self, index: int, reason: str, is_unreadable: bool) -> None:
-        key = self.data.key(index)
+    def _fail(self, index: int, failure: "Failure") -> None:
+        key, reason = self.data.key(index), failure.reason
+        failure.raise_own_error(f"Sample {index} ({key})")
         if self.on_error == "skip":
             self._skipped[index] = Skipped(index, key, reason)
-        elif is_unreadable:
+        elif failure.is_unreadable:
             raise DecodeError(f'Sample {index} ({key}) {reason}. Replace the file, or pass on_error="skip".')
         else:
             raise DataError(f"Sample {index} ({key}) {reason}.")

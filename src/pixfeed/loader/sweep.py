@@ -140,6 +140,7 @@ def _run(
 
 def _report(data: Source, index: int, failure: Failure, on_failure: Callable[[Skipped], object] | None) -> None:
     key = data.key(index)
+    failure.raise_own_error(f"Sample {index} ({key})")
     if on_failure:
         on_failure(Skipped(index, key, failure.reason))
     elif failure.is_unreadable:

@@ -152,6 +152,7 @@ class RandomCrop(Step):
 class _RandomFlip(Step):
     p: float = 0.5
     _AXIS: ClassVar[tuple[bool, bool]]
+    selective = True
 
     def __post_init__(self) -> None:
         self._keep(p=arguments.probability(self.p))

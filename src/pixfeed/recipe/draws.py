@@ -37,6 +37,11 @@ class Draws:
 
     def __init__(self, keys: Keys, step: int) -> None:
         self._keys, self._next = keys, step * _STEP_STRIDE + 1
+        self._end = (step + 1) * _STEP_STRIDE
+
+    def nested(self, number: int) -> "Draws":
+        """For a step inside this one. Its keys come from the far end of this step's counters."""
+        return Draws(mix(self._keys + (self._end - number) * _GOLDEN % 2**64), 0)
 
     def uniform(self, count: int, rows: NDArray[np.int64] | slice = slice(None)) -> NDArray[np.float64]:
         """`(samples, count)` numbers in [0, 1), or these `rows` of them."""

@@ -10,6 +10,13 @@ import numpy as np
 
 from pixfeed.atomic import write_atomically
 from pixfeed.errors import DataError
+from pixfeed.recipe.augmenting.blurring import GaussianBlur
+from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
+from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
+from pixfeed.recipe.augmenting.erasing import RandomErasing
+from pixfeed.recipe.augmenting.functions import Apply
+from pixfeed.recipe.augmenting.policies import RandAugment, TrivialAugmentWide
+from pixfeed.recipe.augmenting.warps import RandomAffine, RandomRotation
 from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
 from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
 from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto, ResizeShorterSide, SquareCrop
@@ -28,24 +35,35 @@ STEPS: dict[str, type[Step]] = {
     step.__name__: step
     for step in (
         CenterCrop,
+        ColorJitter,
         CoverCrop,
         CropWindow,
         FillPadding,
+        GaussianBlur,
         Letterbox,
         Normalize,
         Pad,
+        RandAugment,
+        RandomAffine,
+        RandomApply,
         RandomAreaCrop,
         RandomBlend,
+        RandomChoice,
         RandomCrop,
+        RandomErasing,
         RandomExpand,
         RandomGain,
+        RandomGrayscale,
         RandomHLSShift,
+        RandomHSV,
         RandomHorizontalFlip,
         RandomIoUCrop,
         RandomLighting,
         RandomResizedCrop,
+        RandomRotation,
         RandomSampledCrop,
         RandomShortestSize,
+        RandomSolarize,
         RandomVerticalFlip,
         RandomWarp,
         RandomZoomOut,
@@ -54,17 +72,14 @@ STEPS: dict[str, type[Step]] = {
         ResizeShorterSide,
         SanitizeBoundingBoxes,
         SquareCrop,
+        TrivialAugmentWide,
     )
 }
 
 
 def to_json(recipe: Recipe) -> str:
     """One line for each option and step. Equal recipes give equal text."""
-    steps = []
-    for step in recipe.steps:
-        if type(step) not in STEPS.values():
-            raise TypeError(f"{step} is not one of pixfeed's steps, so it could not be loaded again")
-        steps.append("\n    " + json.dumps({"step": type(step).__name__, **step.arguments()}, default=_encode_image))
+    steps = ["\n    " + json.dumps(step, default=_encode) for step in recipe.steps]
     head = {"format": FORMAT, "version": VERSION, **recipe.options()}
     lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in head.items()]
     return "{\n" + ",\n".join([*lines, f'  "steps": [{",".join(steps)}\n  ]']) + "\n}\n"
@@ -107,7 +122,7 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
             steps.append(_step(entry))
         place = "options"
         return Recipe(*steps, **document)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DataError(f"{path}, {place}: {error}. Mend it, or save the recipe again.") from None
 
 
@@ -130,9 +145,25 @@ def _step(entry: Any) -> Step:
     name = next((known for known in STEPS if known.lower() == str(name).lower()), name)
     if not isinstance(name, str) or name not in STEPS:
         raise ValueError(f'"step" is {name!r:.40}, and this pixfeed knows {", ".join(STEPS)}')
-    return STEPS[name](
-        **{key: _decode_image(**value) if isinstance(value, dict) else value for key, value in entry.items()}
-    )
+    return STEPS[name](**{key: _decode(key, value) for key, value in entry.items()})
+
+
+def _decode(key: str, value: Any) -> Any:
+    if key == "transforms" and isinstance(value, list):
+        return [_decode(key, entry) if isinstance(entry, list) else _step(entry) for entry in value]
+    return _decode_image(**value) if isinstance(value, dict) else value
+
+
+def _encode(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Step):
+        return _encode_image(value)
+    if isinstance(value, Apply):
+        raise TypeError(
+            f"A recipe with {value} cannot be saved: recipe files hold no code. Save the other steps, or pickle it"
+        )
+    if type(value) not in STEPS.values():
+        raise TypeError(f"{value} is not one of pixfeed's steps, so it could not be loaded again")
+    return {"step": type(value).__name__, **value.arguments()}
 
 
 def _encode_image(image: Any) -> dict[str, Any]:

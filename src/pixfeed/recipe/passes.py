@@ -38,8 +38,22 @@ class Edit:
     size: Pairs  # afterwards
 
 
+class Raised(Exception):
+    """From an edit whose `__cause__` is the user's to see. The message follows the sample's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """Work for the kernels, which take all of a pass's operations in one call. `kernels/augmenting` has the codes."""
+
+    codes: Any  # one, or one for each image
+    values: Any  # (n,) or (samples, n)
+    constants: NDArray[np.float32] | None
+    size: Pairs  # afterwards
+
+
 class Pass:
-    """A view, an affine map of the values, and then edits.
+    """A view, an affine map of the values, and then either edits or operations.
 
     The view's fields are those of `records.AXIS`: pairs, or what broadcasts to them.
     """
@@ -57,12 +71,15 @@ class Pass:
         self.pads_last = False  # whether the padding comes after the affine map
         self.image_offset: Any = 0  # where the affine map's image lies in the output
         self.image_flip: Any = False
-        self.edits: list[Edit] = []
+        self.edits: list[Any] = []  # of one kind
         self._cropped = False
 
     @property
     def has_image(self) -> bool:
         return self.affine is not None and self.affine.image is not None
+
+    def holds(self, kind: type[Edit] | type[Operation]) -> bool:
+        return bool(self.edits) and isinstance(self.edits[0], kind)
 
     def views(self) -> NDArray[np.void]:
         fields = AXIS.names or ()

@@ -1,6 +1,7 @@
 """Folds steps into as few passes over the pixels as gives exactly the same result. Pairs are (rows, columns)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoding.options import MAX_PIXELS
+from pixfeed.kernels.augmenting.operations import ERASE, NOTHING
 from pixfeed.recipe.boxes import Boxes, Floats, Move
-from pixfeed.recipe.passes import Affine, Edit, Pairs, Pass
+from pixfeed.recipe.passes import Affine, Edit, Operation, Pairs, Pass
 
 MAX_SIDE = 1 << 30  # of an image between steps, of which a crop may keep little
 OVERSHOOTING = ("bicubic", "lanczos")
@@ -47,6 +49,8 @@ class Plan:
         self._followed = 0  # how many of them the boxes have been through
         self._content = size, 0  # the size of what counts as picture, and how many moves came before it
         self._after_affine = False
+        self._chosen: NDArray[np.bool_] | None = None  # see `only`
+        self.operates = False  # whether these steps may have operations, for these images or for others
 
     @property
     def boxes(self) -> Boxes | None:
@@ -77,7 +81,26 @@ class Plan:
         """(samples, 3, 3): from the source's (x, y, 1) to the result's."""
         return reduce(lambda before, move: move().matrices() @ before, self._moves, Move(self.size).matrices())
 
+    @contextmanager
+    def only(self, chosen: NDArray[np.bool_] | None) -> Iterator[None]:
+        """Within it, `flip`, `edit`, `operate` and `refuse` leave the other images alone. None chooses all."""
+        outer = self._chosen
+        self._chosen = outer if chosen is None else self._among_chosen(chosen)
+        yield
+        self._chosen = outer
+
+    def _among_chosen(self, where: Any) -> Any:
+        return where if self._chosen is None else self._chosen if where is None else where & self._chosen
+
+    @property
+    def is_normalised(self) -> bool:
+        return any(view.affine for view in self.passes)
+
+    def for_each_channel(self, values: Sequence[float] | float) -> NDArray[np.float32]:
+        return np.full(self.channel_count, values, np.float32)
+
     def refuse(self, unfit: Any, remedy: str) -> None:
+        unfit = self._among_chosen(unfit)
         if unfit.any():
             sizes = self.size.tolist()
             raise Unfit(
@@ -91,7 +114,9 @@ class Plan:
         return int(choices[0])
 
     def finish(self) -> None:
-        self._pass(fits=True)
+        last = self.passes[-1]
+        if not (last.holds(Operation) and all(map(_only_erases, last.edits))):  # That can be done to the result.
+            self._pass(fits=True)
         self._check_size()
 
     def _check_size(self) -> None:
@@ -127,7 +152,7 @@ class Plan:
 
     def flip(self, where: NDArray[np.bool_]) -> None:
         """`where` is (samples, 2): flip top to bottom, and left to right."""
-        size = self.size
+        size, where = self.size, where if self._chosen is None else where & self._chosen[:, None]
         self._pass(fits=True).flip(where)
         self._moves.append(lambda: Move(size, 1.0 - 2 * where, size * where))
 
@@ -184,10 +209,40 @@ class Plan:
 
         If it moves pixels, `warp` says how, as in `Move`, and `size` may change. Both cover the other images too.
         """
-        self._after_affine = False
+        self._after_affine, where = False, self._among_chosen(where)
         if where is None or where.any():
+            self._pass_for(Edit).edits.append(Edit(function, where, self._moved(size, warp)))
+
+    def operate(
+        self,
+        codes: Any,
+        values: Any,
+        constants: NDArray[np.float32] | None = None,
+        size: Any = None,
+        warp: Floats | None = None,
+    ) -> None:
+        """Like `edit`, for what the kernels can do: see `Operation`."""
+        self._after_affine, self.operates = False, True
+        codes = codes if self._chosen is None else np.where(self._chosen, codes, NOTHING)
+        if np.count_nonzero(codes):
+            self._pass_for(Operation).edits.append(Operation(codes, values, constants, self._moved(size, warp)))
+
+    def _pass_for(self, kind: type[Edit] | type[Operation]) -> Pass:
+        self._check_held_size()
+        return self.passes[-1] if self.passes[-1].holds(kind) else self._pass(fits=True)
+
+    def _moved(self, size: Any, warp: Floats | None) -> Pairs:
+        """Note what an edit or an operation does to the chosen images, and return all the sizes."""
+        chosen = self._chosen
+        if size is not None:
+            self.size = self._pairs(size if chosen is None else np.where(chosen[:, None], size, self.size))
             self._check_held_size()
-            after = self.size = self.size if size is None else self._pairs(size)
-            self.passes[-1].edits.append(Edit(function, where, after))
-            if warp is not None:
-                self._moves.append(lambda: Move(after, warp=warp, cuts=True))
+        after = self.size
+        if warp is not None:
+            matrices = warp if chosen is None else np.where(chosen[:, None, None], warp, np.eye(2, 3))
+            self._moves.append(lambda: Move(after, warp=matrices, cuts=True))
+        return after
+
+
+def _only_erases(operation: Operation) -> bool:
+    return bool(np.all((operation.codes >= ERASE) | (operation.codes == NOTHING)))

@@ -15,7 +15,7 @@ from pixfeed.recipe.boxes import Boxes
 from pixfeed.recipe.draws import Draws, Keys
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.passes import Pairs
-from pixfeed.recipe.plan import Plan, Unfit
+from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 from pixfeed.recipe.torchvision import advice, is_transform
 
@@ -51,7 +51,7 @@ class Recipe:
         value_range: tuple[float, float] | None = None,
     ) -> None:
         for step in steps:
-            _check_is_step(step)
+            check_is_step(step)
         checked = {
             "steps": steps,
             "dtype": arguments.choice(
@@ -64,7 +64,7 @@ class Recipe:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
         # Arrays may bring any number of channels to the default, so that is checked when they are known.
-        self._check_steps(None if self.channels == "RGB" else CHANNEL_COUNTS[self.channels], levels=False)
+        self._check_steps(None if self.channels == "RGB" else CHANNEL_COUNTS[self.channels], levels=None)
 
     def __call__(self, image: Any, seed: int | None = None) -> NDArray[Any]:
         """Apply the recipe to one path, bytes, (H, W[, C]) array or Pillow image. `seed` fixes the random steps."""
@@ -86,7 +86,11 @@ class Recipe:
         return any(step.is_random for step in self.steps)
 
     def check_boxes(self, given: bool) -> None:
-        """Raise if a step needs boxes and none are `given`."""
+        """Raise if a step needs boxes and none are `given`, or would lose those that are."""
+        if given and (step := next((step for step in self.steps if step.hides_moves), None)):
+            raise ValueError(
+                f"Boxes cannot follow {step}. Warp with pixfeed's steps, or pass moves_pixels=False if it moves none"
+            )
         if not given and (step := next((step for step in self.steps if step.needs_boxes), None)):
             raise ValueError(f"{step} needs boxes, and there are none. Load a detection set, or pass boxes to prepare")
 
@@ -127,7 +131,7 @@ class Recipe:
         """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step, and may `Split`."""
         plan = Plan(sizes, self.channels, channel_count, boxes)
         for number, step in enumerate(self.steps):
-            step.plan(plan, Draws(keys, number))
+            step.add_to(plan, Draws(keys, number))
         plan.finish()
         return plan
 
@@ -161,24 +165,18 @@ class Recipe:
         """The height and width of every result, if the steps or the size of every `stored` image decide them."""
         size = stored
         for step in self.steps:
-            if size is not None:
-                plan = Plan(np.array([size], np.int64), self.channels, channel_count)
-                try:
-                    step.plan(plan, Draws(np.zeros(1, np.uint64), 0))
-                    plan.finish()
-                except Unfit as unfit:
-                    raise ValueError(f"Every image {unfit.reasons[0]}") from None
-                size = plan.size[0, 0].item(), plan.size[0, 1].item()
-            size = step.fixed_size or (None if step.varies_size else size)
+            size = step.output_size(size, self.channels, channel_count)
         return size
 
     def shape(self, size: tuple[int, int], channel_count: int) -> tuple[int, int, int]:
         return (channel_count, *size) if self.layout == "CHW" else (*size, channel_count)
 
-    def _check_steps(self, count: int | None, levels: bool) -> None:
+    def _check_steps(self, count: int | None, levels: bool | None) -> None:
+        """None is for what is not known yet."""
         span = np.full(count or 1, 255.0) if levels else None
         for step in self.steps:
-            step.check(self.channels, count, levels)
+            step.check_levels(levels is not False)
+            step.check(self.channels, count, bool(levels))
             if isinstance(step, Normalize):
                 levels, span = False, None if span is None else span * step.affine(self.channels, len(span)).gain
         if self.dtype == "int8" and levels:
@@ -197,7 +195,7 @@ class Recipe:
         return f"Recipe({', '.join([*map(repr, self.steps), *options])})"
 
 
-def _check_is_step(step: Any) -> None:
+def check_is_step(step: Any) -> None:
     if isinstance(step, Step):
         return
     name = type(step).__name__

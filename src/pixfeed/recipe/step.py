@@ -4,8 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import MISSING, fields
 from typing import Any, ClassVar
 
+import numpy as np
+
 from pixfeed.recipe.draws import Draws
-from pixfeed.recipe.plan import Plan
+from pixfeed.recipe.plan import Plan, Unfit
+
+Size = tuple[int, int] | None  # None where it depends on the image
 
 
 class Step(ABC):
@@ -19,9 +23,27 @@ class Step(ABC):
     varies_size: ClassVar[bool] = False
     """Whether images of one size may come out in several."""
 
+    needs_levels: ClassVar[bool] = False
+    """Whether it works on 8-bit pixels only."""
+
+    selective: ClassVar[bool] = False
+    """Whether it calls nothing but what obeys `Plan.only`."""
+
+    hides_moves: ClassVar[bool] = False
+    """Whether it may move pixels without telling the plan how, so that nothing can follow them."""
+
     @abstractmethod
     def plan(self, plan: Plan, draws: Draws) -> None:
         """Add this step's work."""
+
+    def add_to(self, plan: Plan, draws: Draws) -> None:
+        if self.needs_levels:
+            self.check_levels(not plan.is_normalised)
+        self.plan(plan, draws)
+
+    def check_levels(self, levels: bool) -> None:
+        if self.needs_levels and not levels:
+            raise ValueError(f"{self} works on 8-bit pixels. Put it before Normalize, and load no float arrays")
 
     @property
     def is_random(self) -> bool:
@@ -31,6 +53,18 @@ class Step(ABC):
     def fixed_size(self) -> tuple[int, int] | None:
         """The size of every result, if that does not depend on the image."""
         return None
+
+    def output_size(self, size: Size, channels: str, count: int) -> Size:
+        """What images of this size come out as."""
+        if size is not None:
+            plan = Plan(np.array([size], np.int64), channels, count)
+            try:
+                self.plan(plan, Draws(np.zeros(1, np.uint64), 0))
+                plan.finish()
+            except Unfit as unfit:
+                raise ValueError(f"Every image {unfit.reasons[0]}") from None
+            size = plan.size[0, 0].item(), plan.size[0, 1].item()
+        return self.fixed_size or (None if self.varies_size else size)
 
     def for_eval(self) -> tuple["Step", ...]:
         return (self,)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.kernels import records
-from pixfeed.recipe.passes import Affine, Pairs, Pass
+from pixfeed.kernels.augmenting.operations import CANVAS, LANES, OPERATION
+from pixfeed.recipe.passes import Affine, Edit, Operation, Pairs, Pass, Raised
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.memory import address_of
@@ -37,8 +38,12 @@ def upright_sizes(images: Records) -> Pairs:
 
 def run_passes(
     plan: Plan, recipe: Recipe, images: Records, floats: bool, out: Any, stream: bool, workspace: Workspace
-) -> None:
-    """Render `images` to the addresses `out`. Between passes they are 8-bit for as long as they can be."""
+) -> dict[int, Raised]:
+    """Render `images` to the addresses `out`. Between passes they are 8-bit for as long as they can be.
+
+    Return what a user's function raised, by position.
+    """
+    raised: dict[int, Raised] = {}
     count, stored, source = plan.channel_count, images, None
     for view in plan.passes:
         is_last, makes_floats = view is plan.passes[-1], floats or view.affine is not None
@@ -46,9 +51,8 @@ def run_passes(
         if is_last:
             images["out"] = out
         else:
-            heights, widths = view.size.T
-            sizes = heights * widths * count
-            between, starts = np.empty(sizes.sum(), dtype), sizes.cumsum() - sizes
+            sizes = count * _largest_areas(view)
+            between, starts = np.empty(sizes.sum() + LANES, dtype), sizes.cumsum() - sizes
             images["out"] = address_of(between) + starts * between.itemsize
         filter, antialias = view.resampling or ("nearest", True)
         terms = _terms(view, count)
@@ -61,7 +65,7 @@ def run_passes(
             "to_gray": recipe.channels == "gray",
             "reverse_channels": recipe.channels == "BGR" and source is None,
             "dtype": records.DTYPES.index(dtype),
-            "interleaved": recipe.layout == "HWC" if is_last else bool(view.edits),
+            "interleaved": recipe.layout == "HWC" if is_last else view.holds(Edit),
             "unchanged": dtype == "uint8" and not makes_floats,
             "stream": stream and is_last,
             "pads_last": view.pads_last,
@@ -70,29 +74,60 @@ def run_passes(
         shared = np.array([tuple(settings[name] for name in records.PASS.names or ())], records.PASS)
         workspace.draw(images, view.views(), shared, floats)
         if is_last:
-            return
+            if view.edits:
+                _operate(view, images["out"], settings, recipe, False, workspace)
+            break
         floats, declined = makes_floats, (stored["state"] == records.DECLINED).nonzero()[0].tolist()
         for i in declined:  # It is rendered again later, but goes along, and must not hold stray NaNs.
             between[starts[i] : starts[i] + sizes[i]] = 0
-        if view.edits:  # `source` keeps the memory alive through the next pass.
-            parts = zip(np.split(between, starts[1:]), view.size.tolist(), strict=True)
-            source = _edited([part.reshape(*size, count) for part, size in parts], view, declined)
+        if view.holds(Edit):  # `source` keeps the memory alive through the next pass.
+            parts = zip(np.split(between[:-LANES], starts[1:]), view.size.tolist(), strict=True)
+            source = _edited([part.reshape(*size, count) for part, size in parts], view, {*declined}, raised)
             images = rasters_of(source)
         else:
-            source = [between]
+            if view.edits:
+                _operate(view, images["out"], settings, recipe, floats, workspace)
+            source, (heights, widths) = [between], (view.edits[-1] if view.edits else view).size.T
             images = rasters(images["out"], (heights, widths, count), (widths, 1, heights * widths), len(images))
+    return raised
 
 
-def _edited(arrays: list[NDArray[Any]], view: Pass, declined: list[int]) -> list[NDArray[Any]]:
+def _largest_areas(view: Pass) -> Any:
+    """Operations work in place, so an image needs room for each size that it goes through."""
+    areas = view.size[:, 0] * view.size[:, 1]
+    for operation in view.edits if view.holds(Operation) else ():
+        if operation.size is not view.size:
+            areas = np.maximum(areas, operation.size.prod(axis=1))
+    return areas
+
+
+def _operate(
+    view: Pass, addresses: Any, settings: dict[str, Any], recipe: Recipe, floats: bool, workspace: Workspace
+) -> None:
+    table = np.zeros((len(addresses), len(view.edits)), OPERATION)
+    for column, operation in zip(table.T, view.edits, strict=True):
+        column["code"], (column["height"], column["width"]) = operation.codes, operation.size.T
+        column["values"][:, : np.shape(operation.values)[-1]] = operation.values
+        if operation.constants is not None:
+            column["constants"] = address_of(operation.constants)
+    canvas = settings["channels"], recipe.channels == "BGR", settings["dtype"], settings["interleaved"]
+    sizes = np.require(view.size, requirements="CW")
+    workspace.operate(addresses.copy(), sizes, table, np.array([canvas], CANVAS), floats)
+
+
+def _edited(arrays: list[NDArray[Any]], view: Pass, declined: set[int], raised: dict[int, Raised]) -> list[Any]:
     edits = [(edit, edit.size.tolist(), None if edit.where is None else edit.where.tolist()) for edit in view.edits]
     for i, pixels in enumerate(arrays):  # One image at a time, which then stays in the cache.
         dtype, count = pixels.dtype, pixels.shape[2]
         for edit, sizes, where in edits:
-            if i in declined:
-                pixels = np.zeros((*sizes[i], count), dtype)
-            elif where is None or where[i]:
-                pixels = edit.function(i, pixels)
+            if i not in declined and i not in raised and (where is None or where[i]):
+                try:
+                    pixels = edit.function(i, pixels)
+                except Raised as error:
+                    raised[i] = error
                 pixels = pixels[..., None] if pixels.ndim == 2 else pixels  # as OpenCV returns one channel
+            if i in declined or i in raised:
+                pixels = np.zeros((*sizes[i], count), dtype)
             if pixels.shape != (*sizes[i], count) or pixels.dtype != dtype or not pixels.flags.aligned:
                 raise RuntimeError(
                     f"A step promised {dtype} {(*sizes[i], count)}, and gave {pixels.dtype} {pixels.shape}"

@@ -43,10 +43,15 @@ def load_kernels(recipe: Recipe, data: Source) -> None:
     from pixfeed.rendering.workspace import Workspace
 
     shape, floats, float_passes = data.image_shape, holds_floats(data), False
+    operations = False
     with suppress(Unfit):
         sizes = np.array([shape[:2] if shape else PROBE_SIZE], np.int64)
         plan = recipe.plan(sizes, channel_count(recipe, data), np.zeros(1, np.uint64))
         float_passes = any(view.affine for view in plan.passes[:-1])
+        operations = plan.operates
     Workspace().compile(
-        files=not shape or bool(data.backing(np.zeros(1, np.int64))), levels=not floats, floats=floats or float_passes
+        files=not shape or bool(data.backing(np.zeros(1, np.int64))),
+        levels=not floats,
+        floats=floats or float_passes,
+        operations=operations,
     )

@@ -45,6 +45,13 @@ class Failure:
 
     reason: str
     is_unreadable: bool = True  # If not, it is sound but does not suit the recipe, and `reason` holds the remedy.
+    error: BaseException | None = None  # from a user's function
+
+    def raise_own_error(self, name: str) -> None:
+        """A fault in the user's code keeps its type and traceback, and is never skipped."""
+        if self.error:
+            self.error.add_note(f"{name} {self.reason}.")
+            raise self.error
 
 
 @dataclass(slots=True)
@@ -264,7 +271,8 @@ class Request:
         with Turn(self.is_cancelled) as turn:
             turn.admit(held)
             drawn = decode_shared(images, plan, self.workspace) if self._siblings else images
-            run_passes(plan, self.recipe, drawn, floats, out, self.sink.stream, self.workspace)
+            raised = run_passes(plan, self.recipe, drawn, floats, out, self.sink.stream, self.workspace)
+            self.failures.update({int(rows[i]): Failure(str(why), False, why.__cause__) for i, why in raised.items()})
             if drawn is not images:
                 images["state"][drawn["state"] == records.DECLINED] = records.DECLINED
             if is_large:

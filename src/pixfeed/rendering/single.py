@@ -38,6 +38,7 @@ def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | 
     name = _render(request, image)
     _spare_workspaces.append(workspace)
     if failure := request.failures.get(0):
+        failure.raise_own_error(name)
         if failure.is_unreadable:
             raise DecodeError(f"{name} {failure.reason}. Give a whole image file.")
         raise DataError(f"{name} {failure.reason}.")

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from pixfeed.decoding.options import MAX_FILE_BYTES, MAX_PIXELS
 from pixfeed.kernels import records
+from pixfeed.kernels.augmenting.operations import CANVAS, OPERATION
+from pixfeed.kernels.augmenting.running import operate_on_bytes, operate_on_floats
 from pixfeed.kernels.jpeg.decoder import DECODER
 from pixfeed.kernels.reading import SLOTS, read_images
 from pixfeed.kernels.render import BUFFERS, render_bytes, render_floats
@@ -51,6 +53,14 @@ class Workspace:
                 return
             images, views, self._scratch = images[done:], views[done:], self._allocate(self._grown(needed))
 
+    def operate(
+        self, addresses: NDArray[np.int64], sizes: NDArray[np.int64], table: Records, canvas: Records, floats: bool
+    ) -> None:
+        """Take each image through its row of operations."""
+        run, values = (operate_on_floats, np.empty(0, np.float32)) if floats else (operate_on_bytes, self._scratch)
+        while needed := run(addresses, sizes, table, canvas, values, self._scratch):
+            self._scratch = self._allocate(self._grown(needed))
+
     def planes(self, size: int) -> NDArray[np.uint8]:
         """Room for decoded pixels that several results are drawn from. Each call gives the same memory."""
         if self._planes.size < size:
@@ -70,10 +80,13 @@ class Workspace:
         if self._scratch.size > KEPT_BYTES:
             self._scratch = self._allocate(SCRATCH_BYTES)
 
-    def compile(self, *, files: bool, levels: bool, floats: bool) -> None:
+    def compile(self, *, files: bool, levels: bool, floats: bool, operations: bool = False) -> None:
         """Load kernels now. On the caller's thread, Ctrl-C can end the wait, and no fork can catch it half done."""
         images = np.zeros(0, records.IMAGE)
         if files:
             self.read(images, True)
         for is_float in [False] * levels + [True] * floats:
             self.draw(images, np.zeros((0, 2), records.AXIS), np.zeros(1, records.PASS), is_float)
+        for is_float in [False, True][: operations + (operations and floats)]:
+            sizes = np.zeros((0, 2), np.int64)
+            self.operate(np.zeros(0, np.int64), sizes, np.zeros((0, 1), OPERATION), np.zeros(1, CANVAS), is_float)

@@ -41,7 +41,7 @@ def _store_triples(colours: list[Value], out: Pointer) -> None:
 
 
 @traced
-def _interleave(rows: Pointer, stride: Value, width: Value, channels: Value, out: Pointer) -> None:
+def interleave(rows: Pointer, stride: Value, width: Value, channels: Value, out: Pointer) -> None:
     with when(channels.equals(3)):
         for x in loop(0, width, 16):
             _store_triples([rows.load(stride * c + x, 16) for c in range(3)], out + x * 3)
@@ -70,7 +70,7 @@ CONVERSIONS: dict[int, tuple[type, Callable[[Value], Value]]] = {
 
 
 @traced
-def _store(row: Pointer, count: Value, dtype: Value, stream: Value, out: Pointer, at: Value) -> None:
+def store_row(row: Pointer, count: Value, dtype: Value, stream: Value, out: Pointer, at: Value) -> None:
     """Write exactly `count` values from value `at` of `out` on."""
     floats = out.view(np.float32) + at
     stream &= dtype.equals(FLOAT32) & ((floats.address() | count * 4) & 63).equals(0)
@@ -124,11 +124,11 @@ def write_row(
             biases = floats_at(image.bias_image) + (c * settings.bias_plane + y * image.bias_stride + start)
             _add(biases, terms[IMAGE_GAIN], length, row + start)
     if settings.interleaved and channels > 1:
-        _interleave(work, stride, width, channels, work + channels * stride)
+        interleave(work, stride, width, channels, work + channels * stride)
         work, width, channels = work + channels * stride, width * channels, 1
     for c in range(channels):
         at = (c * height + y) * width
-        _store(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(image.out), at)
+        store_row(work + c * stride, width, settings.dtype, settings.stream != 0, bytes_at(image.out), at)
 
 
 @traced

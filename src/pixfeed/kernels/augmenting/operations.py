@@ -1,0 +1,30 @@
+"""What the kernels can do to an image in memory. This module needs no Numba."""
+
+import numpy as np
+
+from pixfeed.kernels.records import record
+
+LANES = 16
+VALUES = 6
+NOISE_BITS = 12
+
+# What an operation's values are:
+NOTHING = 0
+BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS = range(1, 5)  # a factor
+HUE = 5  # a share of a full turn
+POSTERIZE = 6  # the bits to keep
+SOLARIZE = 7  # a threshold
+AUTOCONTRAST, EQUALIZE = 8, 9
+BLUR = 10  # sigma, and the radius down and across
+WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(11, 14)  # a (2, 3) matrix from the result's (x, y, 1) to the source's
+ERASE, ERASE_WITH_NOISE = 14, 15  # top, left, height, width, and a seed
+
+OPERATION = record(
+    "code "
+    "height width "  # afterwards
+    "constants",  # float32: a fill for each channel, or 2 ** NOISE_BITS values that noise is picked from
+    values=(np.float64, VALUES),
+)
+
+# What the images of one call share. Only erasing takes other types than uint8 and float32, or interleaved channels.
+CANVAS = record("channels reverse_channels dtype interleaved")

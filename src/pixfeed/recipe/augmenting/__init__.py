@@ -1,0 +1,1 @@
+"""The augmentations of current training recipes. docs/augmentations.md has them."""

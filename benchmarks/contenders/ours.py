@@ -9,9 +9,10 @@ from typing import Any
 import pixfeed as pf
 
 from . import meters
+from .augmentations import RECIPES, before_normalising, erasing
 from .job import Job
 from .meters import Batches, Figures
-from .workloads import BOX, CROP, MEAN, SHORT_SIDE, STD, TINY, TINY_PAD, check_batch, tiny_images
+from .workloads import BOX, CROP, MEAN, SHORT_SIDE, SHUFFLED, STD, TINY, TINY_PAD, check_batch, tiny_images
 
 IMAGENET_TRAIN = 1_281_167
 EPOCH_BATCHES = 7  # a smaller folder is repeated, since the peers' epochs run into each other
@@ -20,6 +21,8 @@ EPOCH_BATCHES = 7  # a smaller folder is repeated, since the peers' epochs run i
 def _recipe(workload: str) -> Any:
     if workload == "letterbox":
         return pf.Recipe(pf.Letterbox(BOX), pf.Normalize())
+    if workload in RECIPES:
+        return pf.Recipe(*before_normalising(pf, workload, CROP), pf.Normalize(MEAN, STD), erasing(pf, workload))
     if workload == "train":
         steps = [pf.RandomResizedCrop(CROP), pf.RandomHorizontalFlip()]
     elif workload == "arrays":
@@ -34,7 +37,7 @@ def _files(job: Job, at_least: float) -> list[str]:
 
 
 def _epochs(data: Any, job: Job, count: float = math.inf, **options: Any) -> Batches:
-    options = {"batch_size": job.batch, "shuffle": job.workload in ("train", "arrays"), **options}
+    options = {"batch_size": job.batch, "shuffle": job.workload in SHUFFLED, **options}
     loader = pf.Loader(pf.open(data), _recipe(job.workload), threads=job.threads, **options)
     try:
         while (count := count - 1) >= 0:

@@ -11,6 +11,7 @@ from torchvision.io import ImageReadMode, decode_jpeg, read_file
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
+from .augmentations import RECIPES, before_normalising, erasing
 from .job import Job
 from .meters import Batches
 from .workloads import (
@@ -41,6 +42,8 @@ class Photos(torch.utils.data.Dataset):
                 v2.RandomHorizontalFlip(),
             ]
         )
+        if job.workload in RECIPES:
+            self.train = v2.Compose(before_normalising(v2, job.workload, CROP))
 
     def __getitem__(self, index: int) -> torch.Tensor:
         if self.pil:
@@ -49,7 +52,7 @@ class Photos(torch.utils.data.Dataset):
         else:
             image = decode_jpeg(read_file(self.files[index]), ImageReadMode.RGB)
         height, width = F.get_size(image)
-        if self.workload == "train":
+        if self.workload in ("train", *RECIPES):
             image = self.train(image)
         elif self.workload in ("eval", "single"):
             x, y, w, h = centre_window(width, height)
@@ -79,6 +82,7 @@ def batches(job: Job) -> Batches:
     side = SIDES[job.workload]
     batch = torch.empty(job.batch, 3, side, side)
     mean, gain = torch.tensor(MEAN_255).view(3, 1, 1), 1 / torch.tensor(STD_255).view(3, 1, 1)
+    erase = erasing(v2, job.workload) if job.workload in RECIPES else None
     samples = Arrays(job) if job.workload == "arrays" else Photos(job)
     if job.workload == "single":
         loader = (samples[index][None] for (index,) in index_batches(job))
@@ -94,4 +98,6 @@ def batches(job: Job) -> Batches:
                 out.copy_(image).mul_(1 / 255)
             else:
                 out.copy_(image).sub_(mean).mul_(gain)
+                if erase:
+                    erase(out)
         yield batch

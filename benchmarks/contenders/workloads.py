@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from .augmentations import RECIPES
 from .job import Job
 
 CROP, SHORT_SIDE = 224, 256
@@ -14,6 +15,8 @@ SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
 SIDES = {"train": CROP, "eval": CROP, "single": CROP, "letterbox": BOX, "arrays": TINY, "ssd": 300}
+SIDES |= dict.fromkeys(RECIPES, CROP)
+SHUFFLED = ("train", "arrays", *RECIPES)
 
 Window = tuple[int, int, int, int]  # x, y, width, height
 
@@ -30,7 +33,7 @@ def index_batches(job: Job) -> Iterator[list[int]]:
     order = list(range(TINY_COUNT if job.workload == "arrays" else len(job.files)))
     pending: list[int] = []
     while True:
-        if job.workload in ("train", "arrays"):
+        if job.workload in SHUFFLED:
             random.shuffle(order)
         pending += order
         whole = len(pending) - len(pending) % job.batch
@@ -74,7 +77,10 @@ def check_batch(batch: Any, job: Job) -> None:
     if batch.dtype != np.float32 or not batch.flags.c_contiguous:
         raise ValueError(f"the batch is {batch.dtype} with strides {batch.strides}, not contiguous float32")
     low, high = (0.0, 1.0) if job.workload == "letterbox" else (-2.118, 2.640)
-    least, most = float(batch.min()), float(batch.max())
+    # DeiT erases with normal noise, which has no bounds.
+    least, most = (
+        np.quantile(batch, (0.01, 0.99)) if job.workload == "deit" else (float(batch.min()), float(batch.max()))
+    )
     # Photos need not reach black and white, but values left at 0 to 1 span less than a third of the normalised range.
     if not (low - 0.1 < least and most < high + 0.1 and most - least > (high - low) / 3):
         raise ValueError(f"the batch spans {least:.3g} to {most:.3g}, not about {low} to {high}")

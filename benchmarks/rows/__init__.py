@@ -1,8 +1,22 @@
 """The table: one module for each family of rows."""
 
-from . import caffe, calibration, containers, costs, mxnet, opening, photos, small, statistics, stores, training
+from . import (
+    augmenting,
+    caffe,
+    calibration,
+    containers,
+    costs,
+    mxnet,
+    opening,
+    photos,
+    small,
+    statistics,
+    stores,
+    training,
+)
 
 ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *containers.ROWS, *stores.ROWS, *calibration.ROWS, *costs.ROWS)
+ROWS += augmenting.ROWS
 ROWS += caffe.ROWS
 ROWS += opening.ROWS
 ROWS += mxnet.ROWS

@@ -34,6 +34,7 @@ ENVIRONMENTS = {
     "transformers": Environment("transformers==5.27.1", borrows_torch=True),
     "opencv": Environment("opencv-python-headless==5.1.0.95 kornia-rs==0.2.0"),
     "dali": Environment("nvidia-dali-cuda130==2.4.0 numpy"),
+    "pycocotools": Environment("pycocotools==2.0.11"),
     "spdl": Environment("spdl==0.8.0 numpy"),
     "mxnet": Environment("mxnet==1.9.1 numpy==1.23.5"),
     "tf": Environment("tensorflow-cpu==2.22.1"),

@@ -135,7 +135,7 @@ def test_paths_that_are_no_mean_file(tmp_path):
         (Stats(0.5), "a.t7", {}, "needs a std"),
         (Stats(0.5, 0.2, scale=1), "a.t7", {}, 'units="raw"'),
         (Stats(mean_image=RGB, scale=1), "a.nd", {"units": "0-255"}, 'units="raw"'),
-        (Stats(mean_image=[[[1e300, 0]]]), "a.nd", {}, "too large"),
+        (Stats(mean_image=[[[1e300, 0]]], scale=1), "a.nd", {"units": "raw"}, "too large"),
         (FULL, "a.npy", {}, "order or units"),
         (FULL, "a.t7", {"layout": "HWC"}, "does not fit"),
         (FULL, "a.nd", {"layout": "HW"}, "does not fit"),
@@ -235,3 +235,9 @@ def test_written_back_byte_for_byte(tmp_path, name):
     copy = tmp_path / (GOLDEN / name).name
     load_stats(GOLDEN / name).save(copy)
     assert copy.read_bytes() == (GOLDEN / name).read_bytes()
+
+
+def test_a_mean_given_in_levels_is_not_multiplied_again(tmp_path):
+    with pytest.raises(ValueError, match="Divide them by 255"):
+        Stats(mean_image=np.full((3, 4, 4), 120)).save(tmp_path / "mean.binaryproto")
+    assert not list(tmp_path.iterdir())

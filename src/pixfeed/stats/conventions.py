@@ -15,6 +15,7 @@ MAX_VALUES = 1 << 26  # As many as the largest file holds in float64, which is w
 
 _COLOUR_COUNTS = (3, 4)
 _ROUNDING = 1e-6
+_MOST_UNIT_VALUE = 2  # Above this, a mean that should be in 0–1 was surely given in 0–255.
 
 
 class UnknownConventionError(DataError, ValueError):
@@ -86,6 +87,11 @@ def from_stats(
         raise ValueError(
             f"Cannot write {path}: these statistics are not of 8-bit images, and the file cannot record that. "
             'Save them as .npz, or pass units="raw" both here and to load_stats.'
+        )
+    if scale == BYTE_SCALE and known.units != "0-1" and values.mean() > _MOST_UNIT_VALUE:
+        raise ValueError(
+            f"Cannot write {path}: a Stats holds values from 0 to 1, which would be multiplied by 255, "
+            f"but these reach {values.max():.4g}. Divide them by 255 first."
         )
     _require(path, values.shape, order=not known.order and len(values) in _COLOUR_COUNTS, units=not known.units)
     values = values[_channel_order(path, len(values), stated, usual)]

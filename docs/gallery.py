@@ -1,0 +1,62 @@
+"""Draws docs/images/augmentations.jpg with `pixfeed preview`. It needs the `demo` and `augment` extras."""
+
+import shutil
+import sys
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+import pixfeed as pf
+from pixfeed.cli import main
+
+PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png")
+SIDE, HEADING = 128, 24
+STEPS = (
+    pf.Pad(0),
+    pf.ColorJitter(0.4, 0.4, 0.4, 0.1),
+    pf.RandomHSV(),
+    pf.RandomGrayscale(1),
+    pf.RandomSolarize(128, 1),
+    pf.GaussianBlur(13, (1, 3)),
+    pf.RandomRotation(30, "bilinear"),
+    pf.RandomAffine(15, (0.1, 0.1), (0.7, 1.2), 15, "bilinear", fill=114),
+    pf.RandAugment(magnitude=15),
+    pf.TrivialAugmentWide(),
+    pf.RandomErasing(1),
+    pf.RandomChoice([pf.RandomGrayscale(1), pf.RandomSolarize(128, 1), pf.GaussianBlur(13, 2)]),
+)
+COLUMNS = 2
+
+
+def strips(folder: Path) -> list[Image.Image]:
+    (folder / "photos").mkdir()
+    for name in PHOTOS:
+        shutil.copy(str(files("skimage") / "data" / name), folder / "photos")
+    sheets = []
+    for number, step in enumerate(STEPS):
+        recipe, sheet = folder / f"{number}.json", folder / f"{number}.png"
+        pf.Recipe(pf.Resize(SIDE), pf.CenterCrop(SIDE), step).save(recipe)
+        if main(["preview", f"{folder}/photos", "--recipe", str(recipe), "--seed", str(number), "-o", str(sheet)]):
+            sys.exit(1)
+        with Image.open(sheet) as image:
+            sheets.append(image.convert("RGB"))
+    return sheets
+
+
+def draw(path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        sheets = strips(Path(folder))
+    width, height = sheets[0].width, sheets[0].height + HEADING
+    page = Image.new("RGB", (COLUMNS * width, -(-len(sheets) // COLUMNS) * height), sheets[0].getpixel((0, 0)))
+    for number, (step, sheet) in enumerate(zip(STEPS, sheets, strict=True)):
+        left, top = number % COLUMNS * width, number // COLUMNS * height
+        page.paste(sheet, (left, top + HEADING))
+        title = type(step).__name__ if number else "Unchanged"
+        ImageDraw.Draw(page).text((left + 8, top + 8), title, "white", ImageFont.load_default(16))
+    page.save(path, quality=75, optimize=True)
+
+
+if __name__ == "__main__":
+    draw(Path(__file__).parent / "images" / "augmentations.jpg")

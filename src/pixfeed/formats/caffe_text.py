@@ -31,7 +31,7 @@ def read_prototxt(path: FilePath) -> list[Entry]:
     try:
         return list(_entries(tokens, "", 0))
     except text_format.ParseError as error:
-        problem = str(error).rpartition("': ")[2].rstrip(".")
+        problem = str(error).partition(" : ")[2].rpartition("': ")[2].rstrip(".")  # without the place and the line
         raise DataError(f"{path}, line {error.GetLine()}: {problem:.200}. Give a Caffe network in text form.") from None
 
 

@@ -113,7 +113,7 @@ def _only(
     if len(chosen) == 1:
         return chosen[0]
     if found:
-        names = some([f"{layer.get('name', '')!r} on line {line}" for line, layer in found])
+        names = some([layer.get("name", "") for _, layer in found])
         raise DataError(f"{path} has these input layers in the phase {phase}: {names}. Choose one with name=.")
     if net := next((entry for entry in entries if entry.name in ("net", "train_net")), None):
         raise DataError(f"{path} is a solver. Give the network that it names, {net.value!r:.200}.")

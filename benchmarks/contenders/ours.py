@@ -38,7 +38,7 @@ def _files(job: Job, at_least: float) -> list[str]:
 
 def _epochs(data: Any, job: Job, count: float = math.inf, **options: Any) -> Batches:
     options = {"batch_size": job.batch, "shuffle": job.workload in SHUFFLED, **options}
-    loader = pf.Loader(pf.open(data), _recipe(job.workload), threads=job.threads, **options)
+    loader = pf.Loader(pf.open(data), _recipe(job.workload), threads=job.threads or None, **options)
     try:
         while (count := count - 1) >= 0:
             for batch in loader:

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from . import meters
 from .job import Job
@@ -12,7 +13,7 @@ from .meters import Batches, Figures
 from .ours import EPOCH_BATCHES, _epochs, _files, _first_epochs
 from .workloads import tiny_images
 
-TURN_SECONDS = 0.4
+TURN_SECONDS = 0.6
 HELD_SECONDS = 0.02  # at a stretch: several of Python's switch intervals
 
 
@@ -26,8 +27,9 @@ def _later_epochs(job: Job, **options: object) -> Batches:
 
 def _rate(batches: Batches, job: Job, step: Callable[[], None] = lambda: None) -> float:
     """Over one turn, after dropping what was made in between."""
-    for _ in range(meters.untimed_batches(job)):
+    for _ in range(2 * meters.untimed_batches(job)):
         next(batches)
+        step()
     times, images = [time.perf_counter()], [0]
     while times[-1] - times[0] < TURN_SECONDS or len(times) <= meters.FEWEST_BATCHES:
         images.append(images[-1] + len(next(batches)))
@@ -66,7 +68,8 @@ class _Loop:
 def busy_loop(job: Job) -> Figures:
     """The percentage that is lost of the rate that the cores allow which the loop leaves free."""
     cpus, losses, rates = len(os.sched_getaffinity(0)), [], []
-    with closing(_first_epochs(job) if job.variant == "first" else _later_epochs(job)) as batches:
+    ours = replace(job, threads=0) if job.threads == cpus else job  # The default may start spare threads.
+    with closing(_first_epochs(ours) if job.variant == "first" else _later_epochs(ours)) as batches:
         for _ in _turns(job):
             alone, loop = _rate(batches, job), _Loop()
             rates.append(_rate(batches, job, loop.step))

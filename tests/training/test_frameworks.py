@@ -45,8 +45,8 @@ def test_lightning_resumes_from_every_checkpoint(tmp_path, hosted, when):
     data = numbered(6)
     saving = callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
     Trainer(max_epochs=3, callbacks=saving, **hosted.QUIET).fit(model := hosted.Model(), *hosted.loaders(data))
-    assert model.seen == (expected := plain(hosted.loaders(data)[0], 3))
-    assert len(checkpoints := list(tmp_path.glob("*.ckpt"))) >= 3
+    expected, checkpoints = plain(hosted.loaders(data)[0], 3), list(tmp_path.glob("*.ckpt"))
+    assert model.seen == expected and len(checkpoints) >= 3
     for path in checkpoints:
         trainer = Trainer(max_epochs=3, enable_checkpointing=False, **hosted.QUIET)
         trainer.fit(model := hosted.Model(), *hosted.loaders(data, to="torch"), ckpt_path=path, weights_only=True)

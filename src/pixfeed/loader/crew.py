@@ -113,6 +113,8 @@ class Crew:
         self._shared, self._arena_bytes = _Shared(size, is_awaited=arena_bytes is not None), arena_bytes
         self._workspaces: list[Workspace] = []
         self._hiring = threading.Lock()
+        self.limit = size
+        """No thread beyond so many is started."""
         self.stop: Callable[[], object] = weakref.finalize(self, self._shared.stop)
         """Drop the waiting tasks and join the threads. It also runs at exit."""
 
@@ -147,7 +149,7 @@ class Crew:
 
     def _hire(self, count: int) -> None:
         with self._hiring:
-            for i, thread in enumerate(self._shared.threads):
+            for i, thread in enumerate(self._shared.threads[: self.limit]):
                 if count > 0 and not (thread and thread.is_alive()):
                     if i == len(self._workspaces):
                         self._workspaces.append(self._new_workspace())

@@ -83,9 +83,10 @@ class Delivery:
         return one_ahead(steps, lambda batch: _CudaCopy(batch, self._streams[index]))
 
     def _at_once(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
+        is_here = self.device is None or self.device.type == "cpu"
         with closing(steps):
             for batches, position in steps:
-                batches.append(shared(batches.pop()) if self.device is None else moved(batches.pop(), self.device))
+                batches.append(shared(batches.pop()) if is_here else moved(batches.pop(), self.device))
                 yield batches, position
 
 

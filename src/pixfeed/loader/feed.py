@@ -21,6 +21,7 @@ from pixfeed.loader.crew import Crew, Task
 from pixfeed.loader.order import Order
 from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
+from pixfeed.loader.spares import LoopWatch
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
@@ -51,6 +52,7 @@ class Settings:
     threads: int
     readers: int
     allocate: Allocate | None = None  # memory for batches, if not the usual
+    spares: int = 0  # further threads, while the loop is busy
 
 
 class Line:
@@ -178,7 +180,8 @@ class Feed:
 
     def __init__(self, line: Line, order: Order, epoch: int, start: int) -> None:
         self.line, self._order, self.epoch, settings = line, order, epoch, line.settings
-        self.crew, self._readers = Crew(settings.threads), Crew(settings.readers, READER_ARENA_BYTES)
+        self.crew, self._readers = Crew(settings.threads + settings.spares), Crew(settings.readers, READER_ARENA_BYTES)
+        self._loop = LoopWatch()
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
         shape = settings.shape
@@ -273,7 +276,8 @@ class Feed:
 
     def _top_up(self) -> None:
         line, settings = self.line, self.line.settings
-        threads, count = settings.threads, len(self._order)
+        threads = self.crew.limit = settings.threads + settings.spares * self._loop.is_busy()
+        count = len(self._order)
         batches_ahead = 2 if self._pool else 1
         while len(self._chunks) < threads + threads // 2 + 1 or self._ahead < batches_ahead * settings.order.batch_size:
             block = self._block

@@ -22,6 +22,7 @@ from pixfeed.loader.profile import Profile
 from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
 from pixfeed.loader.sampling import checked_sampler
 from pixfeed.loader.schedule import SamplerView, Schedule
+from pixfeed.loader.spares import spares_for
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
@@ -267,8 +268,9 @@ class Loader:
         self._retire(old)
         if not (self._line and _serves(self._line, order)):
             allocate = self._delivery.allocate if self._delivery and self._shape and not self._pad else None
-            usual = replace(order, phase=0)
-            settings = Settings(self.data, self.recipe, self._shape, usual, self.threads, self._readers, allocate)
+            usual, threads = replace(order, phase=0), self.threads
+            spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
+            settings = Settings(self.data, self.recipe, self._shape, usual, threads, self._readers, allocate, spares)
             self._line = Line(settings, self._seek_memory)
         self._feeds.add(feed := Feed(self._line, order, epoch, start))
         return feed

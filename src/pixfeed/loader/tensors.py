@@ -23,6 +23,14 @@ class TorchBatch(Batch):
     _device: Any = field(default=None, init=False, repr=False)
     _arrays: Any = field(default=None, init=False, repr=False)  # the batch that those methods work on
 
+    def __getattr__(self, name: str) -> Any:
+        """Converts a field that `shared` has left out."""
+        if name not in _FIELDS:
+            return object.__getattribute__(self, name)
+        value = getattr(self._arrays, name)
+        setattr(self, name, value := mapped(value, torch.from_numpy) if name in _PUBLIC else value)
+        return value
+
 
 def mapped(value: Any, function: Callable[[Any], Any]) -> Any:
     """`value`, with `function` applied to each tensor or array of numbers in it."""
@@ -43,14 +51,16 @@ def converted(batch: Batch, function: Callable[[Any], Any], device: Any) -> Torc
         value = getattr(batch, name)
         setattr(new, name, mapped(value, function) if name in _PUBLIC else value)
     new._device, new._arrays = device, batch._arrays if isinstance(batch, TorchBatch) else batch
-    if device is not None and device.type != "cpu":
+    if device.type != "cpu":
         new._arrays = _without_pixels(new._arrays)
     return new
 
 
 def shared(batch: Batch) -> TorchBatch:
-    """The same memory as tensors."""
-    return converted(batch, torch.from_numpy, None)
+    """The same memory as tensors. Each is made when it is asked for, since freeing one gives up the GIL."""
+    new = TorchBatch.__new__(TorchBatch)
+    new._device, new._arrays = None, batch
+    return new
 
 
 def moved(batch: Batch, device: Any, non_blocking: bool = False) -> TorchBatch:

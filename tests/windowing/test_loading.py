@@ -147,6 +147,12 @@ def test_a_recipe_that_would_show_whole_images_is_refused(scenes):
         pf.Loader(scenes[0].images, PLAIN, 4)
 
 
+def test_checking_looks_at_each_image_once_and_packing_is_refused(scenes, tmp_path):
+    assert sum(pf.check(scenes[0]).formats.values()) == len(FILES)
+    with pytest.raises(ValueError, match="Windows cannot be packed"):
+        pf.pack(scenes[0], tmp_path / "windows.rec")
+
+
 def test_statistics_are_those_of_the_windows(scenes):
     expected = everything(scenes[0], PLAIN).mean(axis=(0, 2, 3), dtype=np.float64) / 255
     np.testing.assert_allclose(pf.fit_stats(scenes[0], PLAIN).mean, expected, rtol=1e-6)

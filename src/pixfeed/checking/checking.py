@@ -29,6 +29,7 @@ from pixfeed.sources.detection.faults import faults_among
 from pixfeed.sources.labels import are_class_numbers
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.stored import Pixels, parts_of
+from pixfeed.sources.windows import Windows
 
 NARROW_SPAN = 1 << 14
 _STORED_VALUES = DecodeOptions(value_range=(0, 65535))  # With a window, 16-bit colour is read in full.
@@ -48,6 +49,7 @@ def check(
     """
     threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
     source = open_source(data)
+    source = source.images if isinstance(source, Windows) else source  # Or each would be decoded for every window.
     floats = len(source) > 0 and holds_floats(source)
     recipe = Recipe(dtype="float32" if floats else "uint8", value_range=value_range)
     load_kernels(recipe, source)

@@ -30,6 +30,7 @@ from pixfeed.sources.containers.base import Container
 from pixfeed.sources.containers.records import Records
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.paths import absolute
+from pixfeed.sources.windows import Windows
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, parts_of
 
 SHARD_BYTES = 1 << 30
@@ -154,6 +155,8 @@ def _prepare(source: Source, preparer: Preparer, chunk: Chunk) -> list[tuple[int
 
 def _labels(source: Source, is_recordio: bool) -> Callable[[int], Any]:
     labels = source.labels
+    if isinstance(source, Windows):
+        raise ValueError("Windows cannot be packed, since each would hold its whole image. Pack their .images.")
     if labels.ndim > 2:
         raise ValueError(f"A label must be a number or a vector to be packed, got the shape {labels.shape[1:]}")
     if is_recordio and labels.dtype.kind == "i" and (labels.astype(np.float32) != labels).any():

@@ -64,7 +64,8 @@ def test_the_first_layer_format(load):
 
 def test_names_stages_and_levels_choose(load):
     def layer(name, rules):
-        return f'layer {{ name: "{name}" type: "ImageData" image_data_param {{ source: "list.txt" batch_size: {name} }} {rules} }}\n'
+        own = f'image_data_param {{ source: "list.txt" batch_size: {name} }}'
+        return f'layer {{ name: "{name}" type: "ImageData" {own} {rules} }}\n'
 
     text = layer(1, 'include { not_stage: "a" max_level: 0 }') + layer(
         2, 'include { stage: "a" } include { min_level: 1 }'

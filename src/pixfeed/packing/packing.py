@@ -30,8 +30,8 @@ from pixfeed.sources.containers.base import Container
 from pixfeed.sources.containers.records import Records
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.paths import absolute
-from pixfeed.sources.windows import Windows
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, parts_of
+from pixfeed.sources.windows import Windows
 
 SHARD_BYTES = 1 << 30
 QUALITY = 95

@@ -26,9 +26,8 @@ def pretrained(name: str, classes: list[str]) -> DetrForObjectDetection:
     model = DetrForObjectDetection.from_pretrained(
         name, id2label=dict(enumerate(classes)), ignore_mismatched_sizes=True
     )
-    rows = {row: known.config.label2id[one] for row, one in enumerate(classes) if one in known.config.label2id} | {
-        -1: -1
-    }
+    numbers = known.config.label2id
+    rows = {row: numbers[one] for row, one in enumerate(classes) if one in numbers} | {-1: -1}
     for new, old in zip(
         model.class_labels_classifier.parameters(), known.class_labels_classifier.parameters(), strict=True
     ):
@@ -69,7 +68,7 @@ def main() -> None:
     optimizer.step()
     print(f"Images of {batch.sizes.tolist()} in {batch.images.shape}: loss {loss.item():.3f}, gradient {gradient:.1f}")
 
-    sample = data[int(batch.indices[0])]
+    sample = max(data[batch.indices], key=lambda sample: len(sample.label))
     prepared = TRAINING.for_eval().prepare(sample.key)
     with torch.no_grad():
         output = model.eval()(torch.from_numpy(prepared.image)[None])

@@ -6,6 +6,7 @@ from . import (
     calibration,
     containers,
     costs,
+    detection,
     mxnet,
     opening,
     photos,
@@ -21,3 +22,4 @@ ROWS += caffe.ROWS
 ROWS += opening.ROWS
 ROWS += mxnet.ROWS
 ROWS += training.ROWS
+ROWS += detection.ROWS

@@ -82,7 +82,7 @@ def distinct(names: list[str], ids: Iterable[int]) -> list[str]:
 
 
 def id_array(ids: Sequence[int | str]) -> NDArray[Any]:
-    if all(isinstance(id, int) for id in ids):
+    if set(map(type, ids)) <= {int}:
         return np.array(ids, np.int64)
     return np.array([str(id).encode(errors="backslashreplace").decode() for id in ids], "T")
 

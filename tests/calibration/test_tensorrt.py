@@ -73,6 +73,13 @@ def test_a_stale_table_is_refused(trt, tmp_path, table, change):
     assert not calibrates(**changed)
 
 
+def test_other_line_ends_do_not_hide_that_a_table_is_stale(trt, table, model):
+    trt.build(IMAGES.for_tensorrt(table, model=model))
+    table.write_bytes(TABLE.replace(b"\n", b"\r\n"))
+    assert IMAGES.for_tensorrt(table, model=model).read_calibration_cache() == TABLE
+    assert IMAGES.for_tensorrt(table, model=classifier(model, seed=1)).read_calibration_cache() is None
+
+
 def test_a_fingerprint_of_version_1_is_honoured(trt, tmp_path, table):
     table.write_bytes(TABLE)
     shutil.copy(Path(__file__).parent / "stored/version_1.json", tmp_path / "model.table.fingerprint.json")

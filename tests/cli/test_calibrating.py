@@ -50,6 +50,10 @@ def test_quantize_reports_on_other_images(run):
     assert (again["layers"], again["comparison"]) == (2, None)
 
 
+def test_the_comparison_gets_at_least_one_batch(run):
+    assert run(*QUANTIZE, "--count", 4, "--check", 1, "--json").json["comparison"]["images"] == 2
+
+
 def test_quantize_tells_scores_from_boxes_and_warns_of_ruined_ones(run):
     detector("model.onnx")
     result = run(*QUANTIZE, "--count", 6, "--target", "tensorrt")

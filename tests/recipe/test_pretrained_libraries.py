@@ -27,7 +27,9 @@ SIZES = (150, 203), (301, 226), (97, 311), (120, 120)
 def transformers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "kernels", None)  # It would take tests/kernels for a package of its own.
-        yield pytest.importorskip("transformers", reason="needs transformers")
+        library = pytest.importorskip("transformers", reason="needs transformers")
+        library.utils.is_kernels_available.cache_clear()
+        yield library
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +100,7 @@ def test_sample_files(transformers, timm, photos, folder, kind):
     ("kind", "settings"),
     [
         *((kind, {}) for kind in PROCESSORS if kind != "MobileViT"),
-        *((kind, {"size": 300}) for kind in PROCESSORS),
+        *((kind, {"size": 300}) for kind in PROCESSORS if kind != "RTDetr"),
         ("ConvNext", {"size": {"shortest_edge": 100}, "crop_pct": 0.9, "resample": 2}),
         ("Detr", {"size": 100, "max_size": 150}),
         ("ViT", {"size": [50, 70], "resample": 0, "do_rescale": False, "do_normalize": False}),

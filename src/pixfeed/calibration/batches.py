@@ -126,7 +126,9 @@ class Calibration:
         order = spread_order(self.data, self._seed)
         order, other = order[~np.isin(order, self._used)], copy.copy(self)
         if count is None:
-            order = self._usable(order, len(order) if at_most is None else whole_number("at_most", at_most, 1))
+            order = self._usable(
+                order, len(order) if at_most is None else whole_number("at_most", at_most, self.batch_size)
+            )
             count = max(len(order) - len(order) % self.batch_size, self.batch_size)
         other.indices = self._choose(order, self._checked(count), "Beside the calibration images, the data has")
         other._used = np.concatenate([self._used, other.indices])

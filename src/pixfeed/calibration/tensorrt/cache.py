@@ -55,8 +55,9 @@ class TableCache:
         if not self.path.exists() or not (table := read_file(self.path)):
             return None
         noted = self._noted()
-        if noted.get("table") != hashlib.sha256(table).hexdigest():
+        if not _is_of(noted, table):  # A checkout on Windows may only have changed its line ends.
             table = Table.from_bytes(table, self.path).to_bytes()
+        if not _is_of(noted, table):
             if table != self._foreign:
                 warnings.warn(
                     f"{self.path} has no fingerprint of its own, so it is used without knowing whether it fits "
@@ -98,6 +99,10 @@ class TableCache:
         if noted.get("version") != VERSION:
             raise DataError(f"{self._beside} is not of version {VERSION}, which this pixfeed reads. Upgrade pixfeed.")
         return noted
+
+
+def _is_of(noted: dict[str, Any], table: bytes) -> bool:
+    return noted.get("table") == hashlib.sha256(table).hexdigest()
 
 
 def _hash_weights(model: Weights) -> str:

@@ -74,7 +74,7 @@ def quantize(
             f"Calibrating on {count:,} of {len(source):,} images leaves no batch to compare the models on. "
             "Lower --count, or pass --check 0"
         )
-    if others := images.held_out(at_most=check) if check else None:
+    if others := images.held_out(at_most=max(check, entry.batch_size)) if check else None:
         entry.check(others)
     with progress("Calibrating", count) as advance:
         done = int8.quantize(

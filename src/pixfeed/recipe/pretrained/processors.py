@@ -13,7 +13,7 @@ _OPENAI = {
     "resample": BICUBIC,
     "do_convert_rgb": True,
 }
-_SCALING: dict[str, Any] = {
+_UNNORMALISED: dict[str, Any] = {
     "do_convert_rgb": False,
     "do_resize": True,
     "size": 224,
@@ -21,8 +21,10 @@ _SCALING: dict[str, Any] = {
     "resample": BILINEAR,
     "do_rescale": True,
     "rescale_factor": 1 / 255,
+    "image_mean": (0.5,) * 3,
+    "image_std": (0.5,) * 3,
 }
-_UNCROPPED = _SCALING | {"do_normalize": True, "image_mean": (0.5,) * 3, "image_std": (0.5,) * 3}
+_UNCROPPED = _UNNORMALISED | {"do_normalize": True}
 _PLAIN = _UNCROPPED | {"do_center_crop": False, "crop_size": None}
 _CROPPED = {"do_center_crop": True, "crop_size": 224, "default_to_square": False}
 _DETR = _UNCROPPED | _IMAGENET | {"size": 800, "max_size": 1333, "default_to_square": False}
@@ -40,7 +42,7 @@ PROCESSORS: dict[str, dict[str, Any]] = {
     "Detr": _DETR,
     "MobileNetV1": _PLAIN | _CROPPED | {"size": 256},
     "MobileNetV2": _PLAIN | _CROPPED | {"size": 256},
-    "MobileViT": _SCALING | _CROPPED | {"resample": BICUBIC, "crop_size": 256, "do_flip_channel_order": True},
+    "MobileViT": _UNNORMALISED | _CROPPED | {"resample": BICUBIC, "crop_size": 256, "do_flip_channel_order": True},
     "OwlViT": _PLAIN | _OPENAI | {"size": 768, "crop_size": 768},
     "Pvt": _PLAIN | _IMAGENET | {"resample": BICUBIC},
     "RTDetr": _UNCROPPED | _IMAGENET | {"size": (640, 640), "default_to_square": False, "do_normalize": False},

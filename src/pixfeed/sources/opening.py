@@ -84,6 +84,8 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     are_shards = isinstance(target.value, list) and (containers.is_shard_list(target) or parquet.is_parquet(target))
     if isinstance(target.value, list) and not are_shards and _holds_data_sets(target.value):
         return _join(target.value, options)
+    if target.is_file and target.path.suffix == ".idx" and (records := target.path.with_suffix(".rec")).is_file():
+        raise DataError(f"{target.path} is only an index. Open {records}, which uses it.")
     if reader := _reader(target):
         if "format" in options and target.local and reader.read in (folders.read_folder, lists.read_list):
             reader = detection.READER

@@ -19,6 +19,7 @@ from pixfeed.sources.stored import CHANGED, FileRanges, Stored, stamp_of
 T = TypeVar("T")
 R = TypeVar("R")
 Numbers = NDArray[np.int64]
+_SPARSE = 32 << 10  # bytes from row to row, beyond which it pays to read only the rows
 _BUFFER = 4096  # Indexing reads a header and skips the image.
 _WINDOW = 64 << 20  # of a file that is mapped at once, since mapped pages count as the process's memory
 
@@ -130,6 +131,8 @@ class LocalFiles(Files):
                 stop = min(int(np.searchsorted(offsets, start + _WINDOW)), whole)
                 length = int(offsets[stop - 1]) + width - start
                 with mmap.mmap(stream.fileno(), length, access=mmap.ACCESS_READ, offset=start) as window:
+                    if length > _SPARSE * (stop - done):
+                        _ask_for_pages(window, offsets[done:stop] - start, width)
                     rows[done:stop] = sliding_window_view(np.frombuffer(window, np.uint8), width)[
                         offsets[done:stop] - start
                     ]
@@ -145,6 +148,15 @@ class LocalFiles(Files):
         ranges = self.locate(np.full(1, file), offsets, np.full(1, width))
         rows = read_rows(ranges.paths[ranges.path_starts[0] :], int(self._checks[file]), offsets, width)
         return super().read_rows(file, offsets, width) if rows is None else rows
+
+
+def _ask_for_pages(window: mmap.mmap, offsets: Numbers, width: int) -> None:
+    """All at once. Left alone, the system would wait for each in turn, and read the images between them too."""
+    if hasattr(mmap, "MADV_WILLNEED"):
+        window.madvise(mmap.MADV_RANDOM)
+        for offset in offsets.tolist():
+            within = offset % mmap.PAGESIZE
+            window.madvise(mmap.MADV_WILLNEED, offset - within, within + width)
 
 
 def _identity(status: os.stat_result) -> str:

@@ -127,6 +127,23 @@ def test_an_index_may_be_unsorted_saved_on_windows_or_elsewhere(rec):
     assert data[1].key.endswith("record 89")
 
 
+def test_opening_the_index_points_to_the_records(rec):
+    write_rec(rec)
+    with pytest.raises(pf.DataError, match=r"only an index. Open .*data\.rec"):
+        pf.open(rec.with_suffix(".idx"))
+
+
+def test_a_signalling_nan_is_a_label_like_any_nan(rec):
+    write_rec(rec)
+    edit(rec, 12, bytes.fromhex("0100807f"))
+    np.testing.assert_array_equal(pf.open(rec).labels, [np.nan, 1, 2, 3, 4, 5])
+
+
+def test_headers_that_lie_far_apart_are_read(rec):
+    write_rec(rec, [record(photo(n) + bytes(70_000 + 1001 * n), n) for n in range(6)])
+    holds(rec, range(6))
+
+
 @pytest.mark.parametrize("line", ["3,100", "3", "key\toffset", "3\t1\t2", "3\t" + "9" * 30])
 def test_a_bad_line_of_an_index_is_named(rec, line):
     write_rec(rec)

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import pickle
 import threading
 from collections import Counter
@@ -256,14 +257,14 @@ def test_a_rewritten_file_is_noticed(tmp_path, form):
 def test_random_damage_is_only_ever_a_data_error(tmp_path, form):
     values = [bytes([number]) * 20 for number in range(8)]
     sound = write_parquet(tmp_path / "a.parquet", values, [0, 1] * 4, form={**form, "store_schema": False}).read_bytes()
-    rng, opened = np.random.default_rng(0), 0
-    for attempt in range(100):
+    rng, opened, rounds = np.random.default_rng(0), 0, int(os.environ.get("PIXFEED_FUZZ_ROUNDS", 100))
+    for attempt in range(rounds):
         damaged = np.frombuffer(sound, np.uint8).copy()
         damaged[rng.integers(len(sound), size=2)] = rng.integers(256, size=2)
         damaged.tofile(tmp_path / f"{attempt}.parquet")
-    for attempt in range(100):
+    for attempt in range(rounds):
         with contextlib.suppress(pf.DataError):
             data = pf.open(tmp_path / f"{attempt}.parquet")
             assert len(stored_bytes(data)) == len(data)
             opened += 1
-    assert 10 < opened < 100
+    assert 10 < opened < rounds

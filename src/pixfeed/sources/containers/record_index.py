@@ -54,6 +54,7 @@ def index_records(files: Files, file: int, listing: Files | None) -> Index:
             records.faults.pop(row, None)
             records.fail(row, f"starts a stretch at byte {{start}} that the index leaves out{remedy}")
     values, counts = _labels(files, file, records)
+    values[np.isnan(values)] = np.nan  # Damage can make a signalling NaN, at which NumPy warns.
     kept: Any = slice(None)
     if (faces := _faces(records, values, counts, has_keys=listing is not None)) is not None:
         kept, has_label = faces, counts[faces] > 0

@@ -10,6 +10,7 @@ from . import (
     mxnet,
     opening,
     photos,
+    singa,
     small,
     statistics,
     stores,
@@ -23,3 +24,4 @@ ROWS += opening.ROWS
 ROWS += mxnet.ROWS
 ROWS += training.ROWS
 ROWS += detection.ROWS
+ROWS += singa.ROWS

@@ -70,15 +70,21 @@ def _config(top: yaml.Node | None) -> Config:
 
 def _names(node: yaml.Node) -> list[str]:
     if isinstance(node, yaml.SequenceNode):
-        return [_text(item) for item in node.value]
+        return [_name(item) for item in node.value]
     if not isinstance(node, yaml.MappingNode):
         raise _Flaw(node, "names must be a list, or a mapping from numbers to names")
     names: dict[int, str] = {}
     for key, value in node.value:
         if (number := _whole(key)) in names or number >= len(node.value):
             raise _Flaw(key, f"the names must be numbered from 0 without a gap or a repeat, got {number}")
-        names[number] = _text(value)
+        names[number] = _name(value)
     return [names[number] for number in range(len(names))]
+
+
+def _name(node: yaml.Node) -> str:
+    if not (name := _text(node)):
+        raise _Flaw(node, "a class has no name")
+    return name
 
 
 def _is_null(node: yaml.Node) -> bool:

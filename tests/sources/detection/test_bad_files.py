@@ -58,6 +58,16 @@ def test_yolo_lines(tmp_path, line, why):
     assert objects_of(data) == EXPECTED[1:] and data.ignored.count == 1
 
 
+def test_a_folder_s_yaml_is_not_passed_over_for_how_it_was_saved(tmp_path):
+    text = "nc: 2\nnames: [cat, dog]\n"
+    for saved in (b"\xef\xbb\xbfnames: [cat, dog]", ("# pets\n" + text).replace("\n", "\r")):
+        write(sets.yolo(tmp_path), saved)
+        assert pf.open(tmp_path).classes == CLASSES
+    write(sets.yolo(tmp_path), text.encode("utf-16"))
+    with pytest.raises(pf.DataError, match=r"data\.yaml, line 1: the text is not UTF-8"):
+        pf.open(tmp_path)
+
+
 def test_yolo_labels_that_match_no_photo(tmp_path):
     for path in yolo_labels(tmp_path).parent.iterdir():
         path.rename(path.with_suffix(".jpg.txt"))
@@ -69,12 +79,13 @@ def test_yolo_labels_that_match_no_photo(tmp_path):
     "text, why",
     [
         ("names: {0: a, 2: b}", "line 2: .*without a gap"),
+        ("names: {0: a, 1: ''}", "line 2: a class has no name"),
         ("names: [a]\nnc: 2", "line 3: nc is 2"),
         ("names: [a", "line 2: this is not YAML"),
         ("names: &a [*a]", "line 2: expected a name"),
         ("names: " + "[" * 100_000, "nested too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_yaml(tmp_path, text, why):
     with pytest.raises(pf.DataError, match=why):
@@ -119,6 +130,14 @@ def test_json_places(tmp_path, part, key, value):
     content[part][1][key] = value
     with pytest.raises(pf.DataError, match=re.escape(f"train2017.json, {part}[1]")):
         pf.open(sets.coco(tmp_path, content))
+
+
+def test_a_damaged_coco_file_is_not_passed_over(tmp_path):
+    sets.coco(tmp_path, split="val2017")
+    write(sets.coco(tmp_path), "")
+    with pytest.raises(pf.DataError, match=r"train2017\.json is empty"):
+        pf.open(tmp_path)
+    assert objects_of(pf.open(tmp_path, split="val")) == EXPECTED
 
 
 def test_json_lines(tmp_path):

@@ -36,6 +36,9 @@ def _files(folder: Path, names: list[str]) -> dict[str, Path]:
     paths = [folder / name for name in names if name.lower().endswith(".json")]
     for inner in common.subfolders(folder, ["annotations"]):
         paths += [inner / name for name in common.entries(inner) if name.lower().endswith(".json")]
+    # Where the layout is COCO's own, a damaged file is to be reported and not passed over.
+    if own := {path.stem: path for path in paths if path.match("annotations/instances_*")}:
+        return own
     for chosen in ([path for path in paths if path.name.startswith("instances")], paths):
         if found := {path.stem: path for path in chosen[:_FILES_LOOKED_AT] if _has_boxes(path)}:
             return found

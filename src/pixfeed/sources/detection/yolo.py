@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _LABEL_FOLDERS = ("labels", "yolo")
 _NO_LABELS = ("classes.txt", "readme.txt")
 _ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.][\d.e+-]*){4}")
-_CONFIG_KEYS = re.compile(rb"^(\xef\xbb\xbf)?[\"']?(names|nc)[\"']? *:", re.MULTILINE | re.IGNORECASE)
+_CONFIG_KEYS = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[\"']?(names|nc)[\"']? *:", re.IGNORECASE)
 _MAX_LIST_BYTES = 2 << 30
 
 
@@ -81,7 +81,8 @@ def _config(path: Path) -> "Config":
 
 def _config_file(folder: Path, names: list[str]) -> Path | None:
     files = [folder / name for name in names if name.lower().endswith((".yaml", ".yml"))]
-    files = [file for file in files if os.path.isfile(file) and _CONFIG_KEYS.search(read_bytes(file))]
+    # Without its zeros UTF-16 matches too, and is then refused instead of passed over.
+    files = [f for f in files if os.path.isfile(f) and _CONFIG_KEYS.search(read_bytes(f).replace(b"\0", b""))]
     if len(files) > 1 and len(files := [file for file in files if file.stem == "data"] or files) > 1:
         raise DataError(f"{folder} holds both {files[0].name} and {files[1].name}. Open the one that you mean.")
     return files[0] if files else None

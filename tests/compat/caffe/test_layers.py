@@ -1,4 +1,5 @@
 import copy
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -156,6 +157,19 @@ def test_data_subtracts_then_crops_with_the_margin_rounded_down():
     np.testing.assert_allclose(images, ((PLANES - mean) / 4)[..., 1:19, 4:22], atol=1e-4)
 
 
+@pytest.mark.parametrize(("channels", "size"), [(3, 227), (1, 129)])
+def test_large_planes_come_whole_in_large_batches(channels, size):
+    planes = np.random.default_rng(0).integers(256, size=(30, channels, 231, 240), dtype=np.uint8)
+    mean, top, left = mean_file(channels, 231, 240), (231 - size) // 2, (240 - size) // 2
+    layer = data(planes, {"mean_file": "mean.binaryproto", "crop_size": size}, batch_size=70)
+    expected = (planes - mean)[..., top : top + size, left : left + size]
+    np.testing.assert_array_equal(next(layer)[0], expected[np.arange(70) % 30])
+    with open(layer.data.origin, "ab") as file:
+        file.write(b"more")
+    with pytest.raises(pf.DataError, match="has changed"):
+        list(islice(layer, 9))
+
+
 def test_training_reaches_every_crop_and_both_flips():
     images, _ = next(data(PLANES[:1, :, :5, :6], {"crop_size": 4, "mirror": True}, caffe.TRAIN, batch_size=200))
     crops = [PLANES[0, :, y : y + 4, x : x + 4] for y in range(2) for x in range(3)]
@@ -191,10 +205,10 @@ def test_raw_planes_keep_their_order_and_are_never_forced(channels, dtype):
 def test_encoded_images_are_decoded_as_opencv_does(stored, force, flag):
     exif = Image.Exif()
     exif[0x112] = 6
-    pixels = texture(16, 24, stored) // 2 + 64
+    pixels = texture(16, 24, stored)
     file = encode(pixels, "PNG") if stored == 4 else encode(pixels, exif=exif)
     expected = np.atleast_3d(cv2.imdecode(np.frombuffer(file, np.uint8), flag)).transpose(2, 0, 1)
-    np.testing.assert_allclose(next(data([file], force))[0][0], expected, atol=flag == 0)
+    np.testing.assert_allclose(next(data([file], force))[0][0], expected, atol=(stored, flag) == (4, 0))
 
 
 @pytest.mark.parametrize("encoded", [False, True])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import pixfeed as pf
 from pixfeed.compat.caffe.layer import Layer, batches_in_a_pass, listed_files
 from pixfeed.compat.caffe.settings import checked_phase, normalizing, read_mean, read_settings
+from pixfeed.compat.luma import Luma
 from pixfeed.formats.caffe_text import read_image_list
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.recipe.step import Step
@@ -20,6 +21,7 @@ from pixfeed.rendering.contents import contents
 from pixfeed.rendering.preparing import holds_floats
 from pixfeed.sources.containers.datums import Datums
 from pixfeed.sources.files import spread
+from pixfeed.sources.mapped import mapped
 
 _BGRA = [2, 1, 0, 3]  # of RGBA, and the other way round
 _CHANNELS = {1: "gray", 3: "BGR", 4: "RGBA"}
@@ -63,6 +65,7 @@ class _Transformed(Layer):
     ) -> None:
         mean, floats = read_mean(settings, count), holds_floats(data)
         channels = "RGB" if floats and count > 1 else _CHANNELS.get(count, "RGB")  # "RGB" keeps the stored order.
+        data = Luma(data, np.arange(len(data))) if count == 1 and not data.image_shape else data
         self._swaps = channels == "RGBA"  # A recipe has no BGRA.
         steps += normalizing(mean[_BGRA] if self._swaps else mean, settings["scale"])
         if size := settings["crop_size"]:
@@ -126,7 +129,7 @@ def _open_database(source: str) -> pf.Source:
         )
     if not isinstance(data := pf.open(source), Datums):
         raise pf.DataError(f"{source} is no LMDB of Caffe Datums. For a list of images, use ImageData.")
-    return data
+    return mapped(data)
 
 
 def _channel_count(data: pf.Source, forced: int) -> int:

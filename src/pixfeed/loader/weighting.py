@@ -53,4 +53,5 @@ def drawn(weights: NDArray[np.float64], shuffled: NDArray[np.int64], count: int,
     shuffled = shuffled[weights[shuffled] > 0]
     ends = weights[shuffled].cumsum()
     points = (np.arange(count) + offset) * (ends[-1] / count)
-    return shuffled[np.searchsorted(ends[:-1], points, side="right")]
+    chosen: NDArray[np.int64] = shuffled[np.searchsorted(ends[:-1], points, side="right")]
+    return chosen

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.calibration.arrays import save_batches
 from pixfeed.calibration.choosing import Indices, first_readable, spread_order
-from pixfeed.loader import Loader
+from pixfeed.calibration.loading import single_pass
 from pixfeed.recipe.arguments import choice, whole_number
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
@@ -85,8 +85,7 @@ class Calibration:
         chosen = self.indices[start * self.batch_size : None if stop is None else stop * self.batch_size]
         if not len(chosen):
             return
-        options: dict[str, Any] = {"threads": self._threads, "rank": 0, "world_size": 1}
-        with Loader(self.data[chosen], self.recipe, self.batch_size, **options) as loader:
+        with single_pass(self.data[chosen], self.recipe, self.batch_size, self._threads) as loader:
             for batch in loader:
                 yield batch.images
 

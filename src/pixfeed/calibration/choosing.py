@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.calibration.loading import single_pass
 from pixfeed.errors import DataError
-from pixfeed.loader import Loader
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.labels import are_class_numbers
@@ -33,7 +33,7 @@ def first_readable(data: Source, recipe: Recipe, order: Indices, count: int, thr
     while len(found) < count and tried < len(order):
         part = order[tried : tried + max(count - len(found), TRIED_AT_LEAST)]
         tried += len(part)
-        with Loader(data[part], recipe, 1, threads=threads, rank=0, world_size=1, on_error="skip") as loader:
+        with single_pass(data[part], recipe, 1, threads, "skip") as loader:
             try:
                 found = np.concatenate([found, *(part[batch.indices] for batch in loader)])
             except DataError:

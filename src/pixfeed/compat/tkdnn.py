@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pixfeed as pf
+from pixfeed.calibration.loading import single_pass
 from pixfeed.calibration.tensorrt.cache import TableCache, Weights
 from pixfeed.calibration.tensorrt.calibrator import Calibrator, Upload
 from pixfeed.formats.binary import FilePath, read_file
@@ -123,10 +124,7 @@ class BatchStream:
 
     def _remaining(self) -> Generator[NDArray[Any], None, None]:
         part = self._data[self._position : self._position + self._left() * self._batch_size]
-        return _batches(pf.Loader(part, self.recipe, self._batch_size, **self._loader_options()), self._list)
-
-    def _loader_options(self) -> dict[str, Any]:
-        return {"threads": self._threads, "rank": 0, "world_size": 1, "on_error": "skip"}
+        return _batches(single_pass(part, self.recipe, self._batch_size, self._threads, "skip"), self._list)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_stream": None}

@@ -22,6 +22,7 @@ STEPS = [
     pf.SquareCrop(8, (5, 15), True, "auto"),
     pf.RandomAreaCrop(8, (0.8, 1), (0.9, 1.1), "random"),
     pf.RandomWarp(range(-5, 6), 0.1, (0.8, 1.2), (0.9, 1.1), (10, 28), (1, 2, 3), "random"),
+    pf.RandomWarp((0, 30), scale=(0.5, 1.5), crop=(18, 9), at_random=True),
     pf.RandomBlend(0.1, 0.2, 0.3, p=0.5),
     pf.RandomHLSShift(10, 20, 30, p=(0.5, 0.2, 0.1), tapered=True),
     pf.RandomLighting(),
@@ -122,6 +123,15 @@ def test_a_warp_follows_its_formula():
     assert_allclose(apply(step, IMAGE), cv2.warpAffine(IMAGE, matrix, (35, 25), borderValue=(7, 7, 7)), atol=1)
     shears = planned(pf.RandomWarp(shear=0.3), (20, 30)).matrices()[:, 0, 1]
     assert_allclose(np.quantile(shears, (0, 0.25, 1)), (-0.3, -0.15, 0.3), atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["bilinear", "lanczos"])
+def test_a_warps_own_crop_equals_a_crop_after_it(name):
+    shape = {"angles": range(-40, 40), "shear": 0.2, "scale": (0.2, 1.5), "ratio": (0.5, 2), "interpolation": name}
+    smooth = {"image": resized(IMAGE, 80, 120, 2), "count": 40}
+    apart = many(pf.RandomWarp(**shape), pf.CoverCrop((21, 30), False, name), **smooth)
+    errors = np.abs(many(pf.RandomWarp(**shape, crop=(21, 30)), **smooth) - apart)
+    assert (errors > 1).mean() < 0.002 and errors.max() <= 10  # A position may round to the next 1/32 of a pixel.
 
 
 @pytest.mark.parametrize("kind", ["brightness", "contrast", "saturation"])

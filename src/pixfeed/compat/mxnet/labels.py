@@ -16,7 +16,8 @@ from pixfeed.sources.containers.records import Records
 from pixfeed.sources.detection.mxnet import boxes_of
 from pixfeed.sources.remote.urls import public
 
-Values, Numbers = NDArray[np.float32], NDArray[np.int64]
+Values = NDArray[np.float32]
+Numbers = NDArray[np.int64]
 LEAD = 4  # values before a detection label: channels, height, width and its length
 _MAX_LIST_BYTES = 2 << 30
 

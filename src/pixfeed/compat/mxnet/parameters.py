@@ -19,7 +19,8 @@ from pixfeed.recipe import arguments
 
 INTER_METHODS = {0: "nearest", 1: "bilinear", 2: "bicubic", 3: "area", 4: "lanczos", 9: "auto", 10: "random"}
 CHANNELS = {1: "gray", 3: "RGB", 4: "RGBA"}
-Wholes, Reals = tuple[int, ...], tuple[float, ...]
+Wholes = tuple[int, ...]
+Reals = tuple[float, ...]
 
 
 def _limited(default: Any, least: float, most: float = np.inf) -> Any:

@@ -1,6 +1,7 @@
 """MXNet's augmenters and normalisers, as steps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ _SAMPLER_RANGES = {
 
 def for_classification(given: Classification, mean_image: MeanImage) -> pf.Recipe:
     resize, warp, pad, crop = [*_resize(given)], [*_warp(given)], [*_pad(given)], _crop(given)
+    framing = [*warp, *pad, crop]
+    if warp and not pad and isinstance(crop, pf.CoverCrop):
+        framing = [replace(warp[0], crop=crop.size, at_random=crop.at_random)]
     colour, stds = [*_colour(given)], given.each_channel("std")
     if given.dtype.startswith("float") and (flawed := [name for name in stds if getattr(given, name) <= 0]):
         raise ValueError(f"{flawed[0]} must be above 0, got {getattr(given, flawed[0])}. Leave it out to divide by 1")
@@ -35,7 +39,7 @@ def for_classification(given: Classification, mean_image: MeanImage) -> pf.Recip
     flip = [pf.RandomHorizontalFlip(1 if given.mirror else 0.5)] if given.mirror or given.rand_mirror else []
     if given.mirror:
         given.ignore("beside mirror", "rand_mirror")
-    return _recipe(given, *resize, *warp, *pad, crop, *colour, *normalise, *flip, dtype=given.dtype)
+    return _recipe(given, *resize, *framing, *colour, *normalise, *flip, dtype=given.dtype)
 
 
 def for_detection(given: Detection, mean_image: MeanImage) -> pf.Recipe:
@@ -75,7 +79,7 @@ def _aspects(given: Classification) -> Any:
     return 1 - given.max_aspect_ratio, 1 + given.max_aspect_ratio
 
 
-def _warp(given: Classification) -> Iterator[Step]:
+def _warp(given: Classification) -> Iterator[pf.RandomWarp]:
     angles: Any = range(-given.max_rotate_angle, given.max_rotate_angle + 1)
     if given.rotate_list:
         angles = given.rotate_list

@@ -41,7 +41,7 @@ class _Jitter(Step):
         if count and count not in allowed:
             raise ValueError(f"{self} works on colours, which images of {count} channels lack. Leave it out")
 
-    def _edit(self, plan: Plan, change: Callable[[int, Pixels], Pixels], where: NDArray[np.bool_]) -> None:
+    def _edit(self, plan: Plan, change: Callable[[int, Pixels], Pixels], where: Any) -> None:
         def changed(i: int, pixels: NDArray[Any]) -> Pixels:
             if pixels.dtype != np.uint8:
                 raise ValueError(f"{self} works on 8-bit pixels. Put it before Normalize, and load no float arrays")

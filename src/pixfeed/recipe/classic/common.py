@@ -41,6 +41,11 @@ def whole_between(low: Any, high: Any, draw: Floats) -> NDArray[np.int64]:
     return spread
 
 
+def place(spare: Pairs, at_random: bool, draws: Draws) -> Pairs:
+    """Where a crop starts that leaves so many rows and columns."""
+    return whole_between(0, spare, draws.uniform(2)) if at_random else spare // 2
+
+
 def filters(interpolation: str, before: Pairs, after: Any, draws: Draws) -> NDArray[np.int64]:
     """Each image's place in `FILTERS`."""
     if interpolation == "random":

@@ -121,7 +121,7 @@ class RandomSampledCrop(Step):
             suits, keeps = self._judge(boxes.corners[own], starts[:, owners], sizes[:, owners], limits, owners)
             is_good = _any_of_each(suits, owners, len(rows)) & _any_of_each(keeps, owners, len(rows))
             is_good &= np.arange(most) < trials[0]
-            found, trial = is_good.any(axis=1), is_good.argmax(axis=1)
+            found, trial = is_good.max(axis=1), is_good.argmax(axis=1)
             is_kept[own] = keeps[np.arange(len(own)), trial[owners]] | ~found[owners]
             start[rows[found]], size[rows[found]] = starts[:, found, trial[found]].T, sizes[:, found, trial[found]].T
             is_open[rows[found]] = False

@@ -83,8 +83,7 @@ class ResizeInto(_Sized):
 
 
 def _cut(plan: Plan, size: Any, at_random: bool, draws: Draws) -> None:
-    spare = plan.size - size
-    plan.crop(common.whole_between(0, spare, draws.uniform(2)) if at_random else spare // 2, size)
+    plan.crop(common.place(plan.size - size, at_random, draws), size)
 
 
 @dataclass(frozen=True, repr=False)
@@ -176,7 +175,7 @@ class RandomAreaCrop(_Sized):
         aspect = np.where(draw[:, 2] < 0.5, aspect, 1 / aspect)
         heights, widths = np.floor(np.sqrt(area / aspect) + 0.5), np.floor(np.sqrt(area * aspect) + 0.5)
         fits = (heights <= size[:, :1]) & (widths <= size[:, 1:]) & (heights * widths > 0)
-        if plan.branch(fits.any(axis=1)):
+        if plan.branch(fits.max(axis=1)):
             first = np.arange(len(size)), fits.argmax(axis=1)
             _cut(plan, np.stack((heights[first], widths[first]), axis=1).astype(np.int64), True, draws)
             common.resize(plan, self.size, self.interpolation, draws)

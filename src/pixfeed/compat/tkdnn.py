@@ -1,6 +1,7 @@
 """tkDNN's INT8 calibration: `BatchStream` and `Int8EntropyCalibrator`."""
 
 import copy
+import os
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ class BatchStream:
         self.recipe = pf.Recipe(fit, pf.Normalize(), channels=_channels(self._dim[-3], channels))
         """What each image goes through. Use it at inference too."""
 
-        self._list, paths = image_list, _lines(image_list)
+        self._list, paths, folder = image_list, _lines(image_list), os.getcwd()
         self._label_files = None if label_list is None else [Path(line).absolute() for line in _lines(label_list)]
         if self._label_files is not None and len(self._label_files) != len(paths):
             raise pf.DataError(
@@ -67,9 +68,9 @@ class BatchStream:
         if not Path(paths[0]).is_file():
             raise pf.DataError(
                 f"{image_list} starts with {paths[0]!r:.200}, which is no file. "
-                f"Give one path a line; relative ones start at the working folder, {Path.cwd()}."
+                f"Give one path a line; relative ones start at the working folder, {folder}."
             )
-        self._data = pf.open([str(Path(path).absolute()) for path in paths])
+        self._data = pf.open([os.path.join(folder, path) for path in paths])
         if len(self._data) != len(paths):
             raise pf.DataError(f"{image_list} names a folder or a data set. Give one image a line.")
         self._images: NDArray[np.float32] = np.zeros((self._batch_size, *self._dim[-3:]), np.float32)

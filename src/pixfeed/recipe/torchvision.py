@@ -55,6 +55,11 @@ def _written(transform: Any) -> str | None:
         given["padding"] = left if left == right == top == bottom else (left, top, right, bottom)
     if given.get("antialias", True) is None:  # which means True for Pillow's images
         del given["antialias"]
+    if kind.__name__ == "RandomErasing" and given["value"] is None:
+        given["value"] = "random"
+    if "transforms" in given:
+        inner = [_written(part) for part in given["transforms"]]
+        return f"pf.{kind.__name__}([{', '.join(map(str, inner))}], p={given['p']!r})" if all(inner) else None
     try:
         if step is Normalize and max(given["mean"]) > 1:
             given["scale"] = 1

@@ -111,8 +111,7 @@ def _operate(
         if operation.constants is not None:
             column["constants"] = address_of(operation.constants)
     canvas = settings["channels"], recipe.channels == "BGR", settings["dtype"], settings["interleaved"]
-    sizes = np.require(view.size, requirements="CW")
-    workspace.operate(addresses.copy(), sizes, table, np.array([canvas], CANVAS), floats)
+    workspace.operate(addresses.copy(), view.size.copy(), table, np.array([canvas], CANVAS), floats)
 
 
 def _edited(arrays: list[NDArray[Any]], view: Pass, declined: set[int], raised: dict[int, Raised]) -> list[Any]:

@@ -147,6 +147,18 @@ def test_every_operation_of_a_policy(name, kind):
                 assert errors.max() <= (operation in ("Brightness", "Color", "Contrast", "Sharpness", "AutoContrast"))
 
 
+def test_a_torchvision_transform_is_answered_with_code():
+    def make(m):
+        nested = m.RandomApply([m.ColorJitter(0.4, hue=0.1), m.GaussianBlur(5)], 0.8)
+        return nested, m.RandAugment(), m.RandomAffine(5, shear=3), m.RandomErasing(value="random")
+
+    with pytest.raises(TypeError, match="Write pf") as caught:
+        pf.Recipe(v2.Compose(make(v2)))
+    assert eval(str(caught.value).partition("Write ")[2]) == pf.Recipe(*make(pf))
+    with pytest.raises(TypeError, match="same names"):
+        pf.Apply(v2.RandAugment())
+
+
 def many(step, pixels, count):
     data = pf.open(np.broadcast_to(pixels, (count, *pixels.shape)).copy())
     with pf.Loader(data, pf.Recipe(step, layout="HWC"), count, threads=1) as loader:

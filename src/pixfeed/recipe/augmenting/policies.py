@@ -39,7 +39,7 @@ class _Reach:
     lost_bits: int
 
 
-def _spaced(first: float, last: Any, bins: int, places: Any) -> NDArray[np.float32]:
+def _spaced(first: float, last: Any, bins: int, places: Any) -> Any:
     """Rounded as torch.linspace is. That decides, for the many thresholds and shifts that are all but whole."""
     last = np.float32(last)
     step = np.float64((last - first) / np.float32(bins - 1))

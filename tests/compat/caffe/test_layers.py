@@ -164,7 +164,7 @@ def test_large_planes_come_whole_in_large_batches(channels, size):
     layer = data(planes, {"mean_file": "mean.binaryproto", "crop_size": size}, batch_size=70)
     expected = (planes - mean)[..., top : top + size, left : left + size]
     np.testing.assert_array_equal(next(layer)[0], expected[np.arange(70) % 30])
-    with open(layer.data.origin, "ab") as file:
+    with open(f"{layer.data.origin}/data.mdb", "ab") as file:
         file.write(b"more")
     with pytest.raises(pf.DataError, match="has changed"):
         list(islice(layer, 9))

@@ -12,6 +12,8 @@ from pixfeed.kernels.simd import Pointer, Value, bytes_at, constant, floats_at, 
 
 FILL, GAIN, BIAS, IMAGE_GAIN, TERMS = range(5)
 COPY_STEP = 32
+MIN_RAGGED = 128  # values. A shorter row is streamed only if it is whole cache lines.
+ROWS_AHEAD = 4
 SLACK = 32  # values that a row may be written past its end
 
 
@@ -73,10 +75,17 @@ CONVERSIONS: dict[int, tuple[type, Callable[[Value], Value]]] = {
 def store_row(row: Pointer, count: Value, dtype: Value, stream: Value, out: Pointer, at: Value) -> None:
     """Write exactly `count` values from value `at` of `out` on."""
     floats = out.view(np.float32) + at
-    stream &= dtype.equals(FLOAT32) & ((floats.address() | count * 4) & 63).equals(0)
+    stream &= dtype.equals(FLOAT32) & (((floats.address() | count * 4) & 63).equals(0) | (count >= MIN_RAGGED))
     with when(stream):
-        for x in loop(0, count, 16):
+        head = ((0 - floats.address()) & 63) >> 2
+        tail = head + ((count - head) & -16)
+        for x in loop(head, tail, 16):
             floats.stream(x, row.load(x, 16))
+        with when(head + count - tail > 0):  # The cache lines that two rows share are stored as usual.
+            floats.prefetch(ROWS_AHEAD * count)
+            for start, stop in ((0, head), (tail, count)):
+                for x in loop(start, stop):
+                    floats[x] = row[x]
     for code, (stored, convert) in CONVERSIONS.items():
         with when(dtype.equals(code) & (stream ^ True)):
             for lanes, stop in ((16, (count >= 16).where(count, 0)), (1, (count < 16).where(count, 0))):

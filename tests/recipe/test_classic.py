@@ -169,6 +169,23 @@ def test_lighting_has_imagenets_covariance_in_either_order():
     )
 
 
+@pytest.mark.parametrize(
+    "later",
+    [
+        (pf.RandomHorizontalFlip(), pf.RandomAreaCrop(9)),
+        (pf.RandomHorizontalFlip(), pf.RandomExpand(3, p=0.7), pf.RandomCrop(12), pf.ResizeInto(9)),
+        (pf.Pad(20, 7), pf.RandomCrop(12), pf.RandomVerticalFlip(), pf.Normalize()),
+        (pf.RandomCrop(12), pf.Pad(3, padding_mode="reflect"), pf.RandomCrop(9)),
+    ],
+)
+@pytest.mark.parametrize("earlier", [(), (pf.RandomHorizontalFlip(), pf.Resize(25), pf.Pad(2, 9))])
+def test_colours_on_only_the_part_that_is_kept_are_the_same(earlier, later, monkeypatch):
+    steps = *earlier, pf.RandomBlend(0.3, saturation=0.3), pf.RandomLighting(), *later
+    narrowed = many(*steps, count=60)
+    monkeypatch.setattr("pixfeed.recipe.passes.Pass.narrow_to", lambda *_: None)
+    assert_array_equal(narrowed, many(*steps, count=60))
+
+
 def test_expanding_skips_small_scales():
     scales = planned(pf.RandomExpand(1.2, p=0.8), (1000, 1000)).size[:, 0] / 1000
     assert abs((scales > 1).mean() - 0.6) < 0.04 and scales[scales > 1].min() > 1.047 and scales.max() <= 1.2

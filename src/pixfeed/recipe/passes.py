@@ -1,7 +1,7 @@
 """One trip over the pixels of several images, as numbers. Pairs are (rows, columns)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Edit:
     function: Callable[[int, NDArray[Any]], NDArray[Any]]
     where: NDArray[np.bool_] | None
     size: Pairs  # afterwards
+    is_local: bool = False  # whether each pixel's result depends on that pixel alone, so that a part will do
 
 
 class Raised(Exception):
@@ -112,6 +113,21 @@ class Pass:
         self._forget_hidden()
         self._shift(before)
         self.size, self.padding, self.pads_last = self.size + added, (mode, fill), self.affine is not None
+
+    def narrow_to(self, following: "Pass") -> None:
+        """If all the edits are local, make only the part that the next pass reads."""
+        if not (self.holds(Edit) and all(edit.is_local for edit in self.edits)):
+            return
+        if following.resampling:
+            start, size, following.crop_start = following.crop_start, following.crop_size, 0
+        elif following._cropped and (not following.padding or following.padding[0] == "constant"):
+            following._forget_hidden()
+            start, size = np.clip(following.kept_start, 0, self.size - 1), np.maximum(following.kept_size, 1)
+            following.kept_start, following.crop_size, following.scaled = 0, size, size
+        else:
+            return
+        self.crop(start, size)
+        self.edits = [replace(edit, size=size) for edit in self.edits]
 
     def _shift(self, amount: Any) -> None:
         self.offset = self.offset + amount

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,8 @@ class Plan:
         if not (last.holds(Operation) and all(map(_only_erases, last.edits))):  # That can be done to the result.
             self._pass(fits=True)
         self._check_size()
+        for view, following in pairwise(self.passes):
+            view.narrow_to(following)
 
     def _check_size(self) -> None:
         self.refuse(
@@ -204,6 +207,7 @@ class Plan:
         where: NDArray[np.bool_] | None = None,
         size: Any = None,
         warp: Floats | None = None,
+        is_local: bool = False,
     ) -> None:
         """Hand each image, or those `where` says, to `function`: see `Edit`. Channels are in the recipe's order.
 
@@ -211,7 +215,7 @@ class Plan:
         """
         self._after_affine, where = False, self._among_chosen(where)
         if where is None or where.any():
-            self._pass_for(Edit).edits.append(Edit(function, where, self._moved(size, warp)))
+            self._pass_for(Edit).edits.append(Edit(function, where, self._moved(size, warp), is_local))
 
     def operate(
         self,

@@ -41,13 +41,13 @@ class _Jitter(Step):
         if count and count not in allowed:
             raise ValueError(f"{self} works on colours, which images of {count} channels lack. Leave it out")
 
-    def _edit(self, plan: Plan, change: Callable[[int, Pixels], Pixels], where: Any) -> None:
+    def _edit(self, plan: Plan, change: Callable[[int, Pixels], Pixels], where: Any, is_local: bool = True) -> None:
         def changed(i: int, pixels: NDArray[Any]) -> Pixels:
             if pixels.dtype != np.uint8:
                 raise ValueError(f"{self} works on 8-bit pixels. Put it before Normalize, and load no float arrays")
             return change(i, pixels)
 
-        plan.edit(changed, where)
+        plan.edit(changed, where, is_local=is_local)
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +82,7 @@ class RandomBlend(_Jitter):
                     pixels = blends[kind](pixels, factors[i][kind])
             return pixels
 
-        self._edit(plan, blended, (draw[:, 4] < self.p) & any(amounts))
+        self._edit(plan, blended, (draw[:, 4] < self.p) & any(amounts), is_local=not self.contrast)
 
 
 @dataclass(frozen=True, repr=False)

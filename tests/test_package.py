@@ -10,6 +10,7 @@ import pixfeed as pf
 PUBLIC_NAMES = [
     "Apply",
     "Batch",
+    "Cache",
     "Calibration",
     "CenterCrop",
     "ColorJitter",

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pixfeed.errors import DataError, DecodeError
-from pixfeed.loader import Batch, Loader
+from pixfeed.loader import Batch, Cache, Loader
 from pixfeed.recipe.augmenting.blurring import GaussianBlur
 from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
 from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
@@ -59,6 +59,7 @@ else:
 __all__ = [
     "Apply",
     "Batch",
+    "Cache",
     "Calibration",
     "CenterCrop",
     "ColorJitter",

@@ -23,19 +23,24 @@ def share_of_cpus(ranks: int, root: Path = Path("/")) -> int:
     return max(min(own, math.ceil(min([shared, *_quotas(root)]) / ranks)), 1)
 
 
-def _quotas(root: Path) -> list[float]:
-    """Those of the process's control group and of each above it, in version 2 or version 1."""
-    quotas = []
+def control_groups(controller: str, root: Path = Path("/")) -> list[Path]:
+    """The folders of the process's control group and of each above it, in version 2 or version 1."""
+    folders = []
     with suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            group = PurePosixPath(path.lstrip("/"))
-            for level in (group, *group.parents):
-                folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
-                with suppress(OSError, ValueError):  # No limit is written as "max" or as -1.
-                    quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
-                    quotas += [quota / period] * (quota > 0 < period)
+            if not controllers or controller in controllers.split(","):
+                top = root / "sys/fs/cgroup" / (controller if controllers else "")
+                group = PurePosixPath(path.lstrip("/"))
+                folders += [top / level for level in (group, *group.parents)]
+    return folders
+
+
+def _quotas(root: Path) -> list[float]:
+    quotas = []
+    for folder in control_groups("cpu", root):
+        for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
+            with suppress(OSError, ValueError):  # No limit is written as "max" or as -1.
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                quotas += [quota / period] * (quota > 0 < period)
     return quotas

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from time import thread_time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,9 @@ from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
 
+if TYPE_CHECKING:
+    from pixfeed.loader.cache.serving import OpenCache
+
 BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
 BLOCK_SAMPLES, BLOCK_BATCHES = 64, 4  # Or up to the smaller of these, if one chunk can hold that.
 CHUNK_SECONDS = 0.04  # Long enough to hide the work under the GIL, short enough to share out evenly.
@@ -53,6 +56,7 @@ class Settings:
     readers: int
     allocate: Allocate | None = None  # memory for batches, if not the usual
     spares: int = 0  # further threads, while the loop is busy
+    cache: "OpenCache | None" = None  # If there is one, `data` is its.
 
 
 class Line:
@@ -145,7 +149,10 @@ def _render(
     request.tracker = block.tracker and block.tracker.starting_at(start)
     if (stored := locate(workspace)) is None:
         return
-    request.render(stored)
+    if line.settings.cache:
+        line.settings.cache.render(request, stored, block.indices[start:stop])
+    else:
+        request.render(stored)
     largest = float(line.largest_chunk)
     if not line.settings.shape:
         block.images.update({start + row: image for row, image in own.complete.items()})

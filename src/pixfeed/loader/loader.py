@@ -1,6 +1,7 @@
 """Batches of a source, epoch after epoch."""
 
 import copy
+import os
 import weakref
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader.batch import Batch, Skipped, Step
 from pixfeed.loader.blocks import Blocks
+from pixfeed.loader.cache.options import Cache, checked_cache
 from pixfeed.loader.cpus import share_of_cpus
 from pixfeed.loader.order import Order
 from pixfeed.loader.padding import pad_multiple, padded, size_axes
@@ -55,7 +57,7 @@ class Loader:
     A `sampler` is any iterable of indices. It is read anew as each epoch starts. `weights`, one for each sample or
     "balanced", draws each epoch's `epoch_size` samples by weight. Unless given, `rank` and `world_size` are those of
     `torch.distributed` or the launcher when a pass starts. `to="torch"` gives tensors in place of NumPy arrays, and a
-    `device` gives tensors there.
+    `device` gives tensors there. `cache` keeps decoded pixels in "memory" or in a folder; a `pf.Cache` says more.
     """
 
     batch_sampler = None  # Training scripts read these two without asking whether they exist.
@@ -78,6 +80,7 @@ class Loader:
         world_size: int | None = None,
         even: bool | None = None,
         on_error: str = "raise",
+        cache: str | os.PathLike[str] | Cache | None = None,
         to: str | None = None,
         device: Any = None,
         pad: bool | int = False,
@@ -119,7 +122,7 @@ class Loader:
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._shape, self._pad = result_shape(recipe, data), pad_multiple(pad)
         recipe.check_boxes(data.annotations(np.zeros(1, np.int64)) is not None)
-        self._delivery = _delivery(to, device)
+        self._delivery, self._cache = _delivery(to, device), checked_cache(cache, data)
         self._identity: Identity | None = None
         self._skipped: dict[int, Skipped] = {}
         self._tally: Counter[str] = Counter()
@@ -271,6 +274,11 @@ class Loader:
             usual, threads = replace(order, phase=0), self.threads
             spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
             settings = Settings(self.data, self.recipe, self._shape, usual, threads, self._readers, allocate, spares)
+            if self._cache:
+                from pixfeed.loader.cache.serving import OpenCache
+
+                cache = OpenCache(self._cache, self.data, self.recipe)
+                settings = replace(settings, data=cache.data, cache=cache)
             self._line = Line(settings, self._seek_memory)
         self._feeds.add(feed := Feed(self._line, order, epoch, start))
         return feed

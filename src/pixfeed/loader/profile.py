@@ -20,11 +20,13 @@ class Profile:
     """Seconds that the loop spent waiting for batches."""
     worked: float
     """Seconds that it spent on them: from getting one to asking for the next."""
+    cached_files: int = 0
+    """How many came from the loader's cache."""
 
     @classmethod
     def of(cls, tally: Counter[str]) -> "Profile":
         seconds = {stage: tally[stage] / 1e9 for stage in STAGES}
-        return cls(seconds, tally["fast"], tally["slow"], tally["waited"] / 1e9, tally["worked"] / 1e9)
+        return cls(seconds, tally["fast"], tally["slow"], tally["waited"] / 1e9, tally["worked"] / 1e9, tally["cached"])
 
     @property
     def waiting_share(self) -> float:
@@ -38,6 +40,7 @@ class Profile:
             self.slow_files - earlier.slow_files,
             self.waited - earlier.waited,
             self.worked - earlier.worked,
+            self.cached_files - earlier.cached_files,
         )
 
     def __str__(self) -> str:

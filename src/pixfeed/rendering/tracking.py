@@ -40,7 +40,7 @@ class Tracker:
         count, boxes = len(annotations), len(annotations.labels)
         self._numbered = replace(annotations, labels=np.arange(boxes), extras={})
         self._first = 0
-        self._orientations = np.ones(count, np.int64)
+        self._orientations, self._unshrunk = np.ones(count, np.int64), np.zeros((count, 2), np.int64)
         self._corners, self._content = np.zeros((boxes, 4), np.float32), np.zeros((count, 4), np.float32)
         self._source_sizes, self._matrices = np.zeros((count, 2), np.int64), np.zeros((count, 3, 3))
 
@@ -65,16 +65,30 @@ class Tracker:
         """What the files say, whether or not the recipe turns them."""
         self._orientations[self._first + rows] = orientations
 
+    def orientations(self, rows: Rows) -> NDArray[np.int64]:
+        return self._orientations[self._first + rows]
+
+    def note_shrunk(self, rows: Rows, source_sizes: Pairs) -> None:
+        """The plans will be for smaller copies of images of these sizes."""
+        self._unshrunk[self._first + rows] = source_sizes
+
+    def _sources(self, rows: Rows, sizes: Pairs) -> Pairs | None:
+        """The sizes of the images that these were shrunk from, unless none was."""
+        unshrunk = self._unshrunk[rows]
+        return np.where(unshrunk > 0, unshrunk, sizes) if unshrunk.any() else None
+
     def boxes(self, rows: Rows, sizes: Pairs) -> Boxes:
         """For a plan of images of these sizes. It raises `Unfit` for those whose annotation is of another size."""
         rows = self._first + rows
         taken, orientations = self._numbered.take(rows), self._orientations[rows]
+        if (sources := self._sources(rows, sizes)) is not None:
+            scales, sizes = np.tile((sizes / sources)[:, ::-1], 2), sources
         if not self.upright:
             sizes = np.where((orientations > 4)[:, None], sizes[:, ::-1], sizes)
         corners, faults = taken.place(sizes, orientations, self.upright)
         if faults:
             raise Unfit(faults)
-        return Boxes(corners, taken.owners, taken.labels)
+        return Boxes(corners if sources is None else corners * scales[taken.owners], taken.owners, taken.labels)
 
     def note_plan(self, rows: Rows, plan: Plan) -> None:
         """A row may be planned again, and the last plan counts."""
@@ -84,6 +98,9 @@ class Tracker:
             self._corners[boxes.origins] = boxes.corners
             self._source_sizes[rows], self._matrices[rows] = plan.source_size, plan.matrices()
             self._content[rows] = plan.content()
+            if (sources := self._sources(rows, plan.source_size)) is not None:
+                self._source_sizes[rows] = sources
+                self._matrices[rows, :, :2] *= (plan.source_size / sources)[:, None, ::-1]
 
     def result(self, rows: Rows) -> Tracked:
         """For rows that have been rendered. It shares no memory with the tracker or the source."""

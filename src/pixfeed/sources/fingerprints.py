@@ -56,12 +56,15 @@ def file_states(paths: list[bytes]) -> bytes:
     """Bytes that change when a file is edited or replaced. No program can set a file's ctime back."""
     began = time.time_ns()
     states, newest = _look_at(paths)
-    # A second edit within one tick of the file system's clock would leave the same times, so let the tick pass.
-    tick = 2 * SECOND if newest % SECOND == 0 else SECOND // 50
-    if abs(began - newest) < tick:
-        time.sleep(max(newest + tick - time.time_ns(), 0) / SECOND)
-        states, _ = _look_at(paths)
-    return states
+    return _look_at(paths)[0] if wait_out_tick(newest, began) else states
+
+
+def wait_out_tick(changed: int, seen: int) -> bool:
+    """A second edit within one tick of the file system's clock would leave the same times. True means: look again."""
+    tick = 2 * SECOND if changed % SECOND == 0 else SECOND // 50
+    if is_recent := abs(seen - changed) < tick:
+        time.sleep(max(changed + tick - time.time_ns(), 0) / SECOND)
+    return is_recent
 
 
 def _look_at(paths: list[bytes]) -> tuple[bytes, int]:

@@ -21,6 +21,7 @@ from pixfeed.sources.remote.urls import WEB, authority_of, is_url, public, schem
 # A list is data, so it may not choose among all of fsspec's protocols, some of which run programs.
 _LISTED_SCHEMES = frozenset({*WEB, "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf"})
 _USUAL_BYTES = 256 << 10
+UNKNOWN = "-"  # the state of an object that cannot be looked at
 
 
 class Places:
@@ -76,11 +77,20 @@ class Objects(Fetched):
     def blocks(self) -> None:
         return None
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether every object's version is known without a request."""
+        return self._objects.listed is not None and bool(self._objects.listed[:, 1].all())
+
     def digest(self, indices: NDArray[np.int64]) -> bytes:
+        return hashlib.sha256("".join(self.states(indices)).encode()).digest()
+
+    def states(self, indices: NDArray[np.int64]) -> list[str]:
         objects = self._objects
         known = objects.listed is not None and objects.listed[indices, 1].all()
-        states = map(objects.state, indices.tolist()) if known else concurrently(objects.state_now, indices.tolist())
-        return hashlib.sha256("".join(states).encode()).digest()
+        if known:
+            return list(map(objects.state, indices.tolist()))
+        return concurrently(objects.state_now, indices.tolist())
 
 
 class _Objects:
@@ -103,7 +113,7 @@ class _Objects:
             now = entry.store.look(entry)
         except OSError:  # Reading the sample will report it.
             now = None
-        return now.stamp() if now else "-"
+        return now.stamp() if now else UNKNOWN
 
     def read(self, index: int) -> Items:
         entry = self.entry(index)

@@ -1,0 +1,151 @@
+"""Looks at files, and reads and extends a loader's cache file, without the GIL. Linux only."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from pixfeed.kernels.compiling import Entry, kernel
+from pixfeed.kernels.reading import (
+    ALIGNMENT,
+    CTIME_WORD,
+    MTIME_WORD,
+    SEEK_END,
+    SIZE_WORD,
+    STATX_BASIC_STATS,
+    _close,
+    _lseek,
+    _nanoseconds,
+    _open,
+    _pread,
+    _statx,
+)
+from pixfeed.kernels.simd import address_of, bytes_at, int64s_at
+
+# The file is a header, an entry for each sample, and then their contents in the order in which they came.
+HEADER_BYTES = 64
+ENTRY = np.dtype(
+    [(name, "<i8") for name in ("tag", "offset", "length", "checksum")]  # The tag of an empty entry is 0.
+    + [(name, "<i4") for name in ("height", "width", "channels", "source_height", "source_width", "orientation")]
+    + [("seal", "<i8")]  # a checksum of the rest, since a reader may meet an entry that is half written
+)
+ENTRY_BYTES = ENTRY.itemsize
+
+INODE_WORD, AT_FDCWD, MADV_WILLNEED, F_OFD_SETLKW, F_WRLCK, F_UNLCK = 4, -100, 3, 38, 1, 2
+WRITE_FLAGS = os.O_RDWR | getattr(os, "O_CLOEXEC", 0)
+PAGE_MASK = -(1 << 16)  # for the largest pages in use
+_STEP, _FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+
+_pwrite = types.ExternalFunction("pwrite", types.intp(types.int32, types.intp, types.intp, types.int64))
+_ftruncate = types.ExternalFunction("ftruncate", types.int32(types.int32, types.int64))
+_fcntl = types.ExternalFunction("fcntl", types.int32(types.int32, types.int32, types.intp))
+_madvise = types.ExternalFunction("madvise", types.int32(types.intp, types.intp, types.int32))
+
+
+@kernel
+def _mixed(word: int, place: int) -> np.uint64:
+    value = np.uint64(word) + np.uint64(place + 1) * _STEP
+    value = (value ^ value >> np.uint64(32)) * _FACTOR
+    value = (value ^ value >> np.uint64(32)) * _FACTOR
+    return value ^ value >> np.uint64(32)
+
+
+@kernel
+def _checksum(address: int, length: int) -> np.int64:
+    """A sum of independent terms, so that it runs on vectors."""
+    total = np.uint64(length)
+    for i in range(length >> 3):
+        total += _mixed(int64s_at(address)[i], i)
+    for i in range(length & -8, length):
+        total += _mixed(bytes_at(address)[i], i)
+    return np.int64(total)
+
+
+def _tag_files(images: Any, tags: Any, changed: Any, scratch: Any) -> None:
+    """A tag for each range as its file is now, and the file's ctime. They stay 0 where it cannot be looked at."""
+    for i in range(len(images)):
+        image, words, length = images[i], int64s_at(address_of(scratch)), 0
+        began = _nanoseconds(scratch)
+        is_there = _statx(AT_FDCWD, image.path, 0, STATX_BASIC_STATS, address_of(scratch)) == 0
+        image.read_time = _nanoseconds(scratch) - began
+        if is_there:
+            while bytes_at(image.path)[length]:
+                length += 1
+            changed[i] = words[CTIME_WORD] * 1_000_000_000 + (words[CTIME_WORD + 1] & 0xFFFFFFFF)
+            words[0], words[1], words[2], words[3] = image.offset, image.length, image.stamp, changed[i]
+            words[SIZE_WORD + 1] = words[MTIME_WORD] * 1_000_000_000 + (words[MTIME_WORD + 1] & 0xFFFFFFFF)
+            words[SIZE_WORD + 2] = _checksum(image.path, length)
+            tags[i] = _checksum(address_of(scratch), 8 * (SIZE_WORD + 3)) | 1  # with the inode and the size
+
+
+@kernel
+def _read_entry(file: int, slot: int, into: int) -> bool:
+    is_whole = _pread(file, into, ENTRY_BYTES, HEADER_BYTES + slot * ENTRY_BYTES) == ENTRY_BYTES
+    return bool(is_whole and int64s_at(into + ENTRY_BYTES - 8)[0] == _checksum(into, ENTRY_BYTES - 8))
+
+
+def _find_entries(file: int, slots: Any, tags: Any, entries: Any, mapping: int, mapped: int, proven: Any) -> None:
+    """Read each slot's entry. Its tag becomes 0 unless it is sound, within the mapping, and has the tag that is given.
+
+    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with.
+    """
+    end = min(_lseek(file, 0, SEEK_END), mapped)
+    for i in range(len(slots)):
+        entry = entries[i]
+        is_found = _read_entry(file, slots[i], address_of(entries) + i * ENTRY_BYTES) and entry.tag == tags[i]
+        if not (is_found and 0 < entry.length <= end and 0 < entry.offset <= end - entry.length):
+            entry.tag = 0
+        elif len(proven):  # All are asked for before any is waited for.
+            start = entry.offset & PAGE_MASK
+            _madvise(mapping + start, entry.offset + entry.length - start, MADV_WILLNEED)
+    for i in range(len(slots) if len(proven) else 0):
+        entry = entries[i]
+        if entry.tag and proven[slots[i]] != entry.seal:
+            if _checksum(mapping + entry.offset, entry.length) == entry.checksum:
+                proven[slots[i]] = entry.seal
+            else:  # as after a power cut. Emptying the entry lets it be filled again.
+                entry.tag = 0
+                _pwrite(file, address_of(entries) + i * ENTRY_BYTES, 8, HEADER_BYTES + slots[i] * ENTRY_BYTES)
+
+
+@kernel
+def _set_lock(file: int, kind: int, scratch: int) -> bool:
+    """On the first byte. The lock belongs to this opening of the file, so it serves between threads too."""
+    words = int64s_at(scratch)
+    words[0], words[1], words[2], words[3] = kind, 0, 1, 0
+    return bool(_fcntl(file, F_OFD_SETLKW, scratch) == 0)
+
+
+def _append_entries(path: int, slots: Any, entries: Any, addresses: Any, limit: int, proven: Any, scratch: Any) -> bool:
+    """Add the contents that the file lacks, while it stays within `limit` bytes. False means that a write failed.
+
+    An entry is written after its contents, so a kill at any moment leaves none that points at nothing.
+    """
+    for i in range(len(slots) if len(proven) else 0):
+        entries[i].checksum = _checksum(addresses[i], entries[i].length)
+    file, present, is_sound = _open(path, WRITE_FLAGS), address_of(scratch), True
+    if file < 0:
+        return False
+    if _set_lock(file, F_WRLCK, present):
+        end = _lseek(file, 0, SEEK_END)
+        for i in range(len(slots)):
+            entry, at = entries[i], address_of(entries) + i * ENTRY_BYTES
+            entry.offset = (end + ALIGNMENT - 1) & -ALIGNMENT
+            is_there = _read_entry(file, slots[i], present) and scratch[0] == entry.tag
+            if not is_sound or entry.offset + entry.length > limit or (is_there and scratch[1] + scratch[2] <= end):
+                continue
+            entry.seal = _checksum(at, ENTRY_BYTES - 8)
+            is_sound = _pwrite(file, addresses[i], entry.length, entry.offset) == entry.length
+            is_sound = is_sound and _pwrite(file, at, ENTRY_BYTES, HEADER_BYTES + slots[i] * ENTRY_BYTES) == ENTRY_BYTES
+            if not is_sound:
+                _ftruncate(file, end)
+            elif len(proven):
+                proven[slots[i]] = entry.seal
+            end = entry.offset + entry.length
+        _set_lock(file, F_UNLCK, present)  # Closing would not do if a fork has copied the descriptor.
+    _close(file)
+    return is_sound
+
+
+tag_files, find_entries, append_entries = Entry(_tag_files), Entry(_find_entries), Entry(_append_entries)

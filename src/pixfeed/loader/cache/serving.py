@@ -1,0 +1,139 @@
+"""A loader's open cache: it renders what is held from there, and keeps what is not."""
+
+import copy
+import errno
+import hashlib
+import logging
+import os
+from dataclasses import fields
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from pixfeed.loader.cache.folder import Folder
+from pixfeed.loader.cache.kernels import ENTRY, ENTRY_BYTES, HEADER_BYTES
+from pixfeed.loader.cache.memory import Memory
+from pixfeed.loader.cache.missing import Missing
+from pixfeed.loader.cache.options import Cache
+from pixfeed.loader.cache.pixels import KeepingRequest
+from pixfeed.loader.cache.store import Numbers, Store, table_end
+from pixfeed.loader.cache.tags import Tags, tags_for
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.files import read_files
+from pixfeed.rendering.request import Request
+from pixfeed.rendering.workspace import Records
+from pixfeed.sources import Source
+from pixfeed.sources.files import spread
+from pixfeed.sources.stored import Encoded, FileRanges, Stored, parts_of
+from pixfeed.sources.windows import Windows
+
+NAMES_IN_KEY, ENTRIES_CHECKED = 64, 64
+_log = logging.getLogger(__name__)
+
+
+class OpenCache:
+    """A loader reads `data` in place of its source, and hands what that locates to `render`."""
+
+    def __init__(self, options: Cache, data: Source, recipe: Recipe) -> None:
+        images = data.images if isinstance(data, Windows) else data
+        self._options, self._tags = options, tags_for(images)
+        self._store = _open_store(options, _key(options, data, images, recipe), len(images), self._tags)
+        self._missing = Missing(images, self._store, self._tags)
+        self._slots = data.indices if isinstance(data, Windows) else self._missing.indices
+        self.data: Source = self._missing
+        if isinstance(data, Windows):  # The windows of one image share its entry.
+            self.data = windows = copy.copy(data)
+            windows.whole = self._missing
+
+    def render(self, request: Request, stored: Stored, indices: Numbers) -> None:
+        slots, parts = self._slots[indices], parts_of(stored, len(indices))
+        is_held, tags = np.ones(len(slots), bool), np.zeros(len(slots), np.int64)
+        keeping = KeepingRequest(*(getattr(request, field.name) for field in fields(request)))
+        keeping.shrink = self._options.shrink
+        for rows, _ in parts:
+            is_held[rows] = False
+        if len(rows := is_held.nonzero()[0]):
+            entries = self._store.find(slots[rows], now := self._tags.of(slots[rows]))
+            is_hit = entries["tag"] != 0
+            if not self._options.encoded:
+                is_hit &= (
+                    entries["length"] == entries["height"].astype(np.int64) * entries["width"] * entries["channels"]
+                )
+            if is_hit.any():
+                self._render_held(keeping, entries[is_hit], rows[is_hit])
+            if len(stale := rows[~is_hit]):
+                located = self._missing.locate_stale(slots[stale], now[~is_hit])
+                parts += [(stale[at], part) for at, part in parts_of(located, len(stale))]
+        keeping.room, keeping.keep = self._store.room, partial(self._keep, slots, tags)
+        for rows, _ in parts:
+            tags[rows] = self._missing.noted_tags(slots[rows])
+        for rows, part in parts:
+            if self._options.encoded:
+                request.render(self._keep_bytes(keeping, part, rows), rows)
+            else:
+                keeping.render(part, rows)
+
+    def _render_held(self, request: KeepingRequest, entries: Records, rows: Numbers) -> None:
+        request.workspace.tally["cached"] += len(rows)
+        if self._options.encoded:
+            request.is_keeping = False
+            request.render(self._store.ranges(entries), rows)
+        else:
+            request.draw_held(entries, self._store.address + entries["offset"], rows)
+
+    def _keep_bytes(self, request: KeepingRequest, part: Stored, rows: Numbers) -> Stored:
+        if not isinstance(part, FileRanges | Encoded) or self._store.room(1) <= 0:
+            return part
+        items = read_files(part, request.workspace) if isinstance(part, FileRanges) else list(part.items)
+        views = [np.frombuffer(b"" if isinstance(item, Exception) else item, np.uint8) for item in items]
+        entries = np.zeros(len(rows), ENTRY)
+        entries["length"] = [view.size for view in views]
+        self._store.room(int(entries["length"].sum()))
+        request.keep(rows, entries, np.array([view.ctypes.data for view in views], np.int64))
+        return Encoded(items)
+
+    def _keep(self, slots: Numbers, tags: Numbers, rows: Numbers, entries: Records, addresses: Numbers) -> None:
+        entries["tag"] = tags[rows]
+        is_kept = (entries["tag"] != 0) & (entries["length"] > 0) & (entries["tag"] == self._tags.of(slots[rows]))
+        self._store.add(slots[rows[is_kept]], entries[is_kept], addresses[is_kept])
+
+
+def _key(options: Cache, data: Source, images: Source, recipe: Recipe) -> str:
+    """Whatever decides the contents, besides the tags. Names only keep data sets from replacing each other's."""
+    form: tuple[object, ...] = ("encoded",)
+    if not options.encoded:
+        has_boxes = data.annotations(np.zeros(1, np.int64)) is not None  # They need the EXIF even where it is ignored.
+        channels, decoding = recipe.channels.replace("BGR", "RGB"), recipe.decoding
+        form = (options.shrink, channels, decoding, has_boxes and not decoding.exif, version("pillow"))
+    names = [images.key(index) for index in spread(len(images), NAMES_IN_KEY)]
+    return hashlib.sha256(ascii((os.geteuid(), form, len(images), names)).encode()).hexdigest()[:32]
+
+
+def _open_store(options: Cache, key: str, count: int, tags: Tags) -> Store:
+    place: Memory | Folder
+    if options.budget and options.budget <= table_end(count):
+        raise ValueError(f"budget is in bytes, and the cache's index alone takes {table_end(count):,}. Raise it")
+    if not isinstance(options.place, Path):
+        place = Memory(key, count, options.budget)
+    else:
+        try:
+            place = Folder(options.place, key, count, options.budget, partial(_is_spent, count, tags))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            _log.warning("There is no room for a cache in %s. All is read as usual.", options.place)
+            place = Memory(os.urandom(16).hex(), 0, 1)
+    return Store(place.file, count, place)
+
+
+def _is_spent(count: int, tags: Tags, file: int) -> bool:
+    """Whether most of a file is of samples that have changed since, and would keep the new ones out of the budget."""
+    entries = np.fromfile(f"/proc/self/fd/{file}", ENTRY, count, offset=HEADER_BYTES)
+    slots = entries["tag"].nonzero()[0]
+    checked = slots[spread(len(slots), ENTRIES_CHECKED)]
+    now = tags.of(checked)
+    fresh = ((now == entries["tag"][checked]) | (now == 0)).sum() / max(len(checked), 1)
+    live = fresh * (entries["length"][slots] + ENTRY_BYTES).sum()
+    return bool(2 * live < os.fstat(file).st_size - table_end(count))

@@ -32,6 +32,7 @@ ENVIRONMENTS = {
     "datasets": Environment("datasets==5.2.0", borrows_torch=True),
     "webdataset": Environment("webdataset==1.0.2", borrows_torch=True),
     "transformers": Environment("transformers==5.27.1", borrows_torch=True),
+    "ray": Environment("ray[data]==2.61.0", borrows_torch=True),
     "opencv": Environment("opencv-python-headless==5.1.0.95 kornia-rs==0.2.0"),
     "dali": Environment("nvidia-dali-cuda130==2.4.0 numpy"),
     "pycocotools": Environment("pycocotools==2.0.11"),
@@ -51,7 +52,10 @@ def is_ready(home: Path, environment: Environment) -> bool:
     for requirement in f"{environment.packages} {environment.built}".split():
         name, _, version = requirement.partition("==")
         # A local suffix, as in torch's "+cpu", is the same release.
-        found = [package.version.partition("+")[0] for package in metadata.distributions(name=name, path=site)]
+        found = [
+            package.version.partition("+")[0]
+            for package in metadata.distributions(name=name.partition("[")[0], path=site)
+        ]
         if not found or (version and version not in found):
             return False
     return not environment.borrows_torch or Path(site[0], "torch.pth").exists()

@@ -17,7 +17,6 @@ from support import ROOT, encode, texture
 
 if sys.platform != "linux":
     pytest.skip("the benchmarks run on Linux only", allow_module_level=True)
-sys.path.append(str(ROOT))  # they are not part of the installed package
 
 from benchmarks.__main__ import select
 from benchmarks.compare import hold_contest, judge

@@ -33,7 +33,9 @@ def has_examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name == "ray.md":  # Or its examples would start a Ray that reports to other hosts.
+        request.getfixturevalue("ray_cluster")
     monkeypatch.chdir(tmp_path)
     write_photos(tmp_path)
     module = ModuleType("example")  # Dataclasses and pickle look their module up.

@@ -14,7 +14,7 @@ from pixfeed.decoding.options import DecodeOptions
 from pixfeed.decoding.pillow_files import read_file
 from pixfeed.errors import DecodeError
 from pixfeed.loader.loader import MAX_THREADS
-from pixfeed.loader.sweep import Chunk, sweep
+from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.recipe.plan import Pairs
 from pixfeed.recipe.recipe import Recipe
@@ -41,11 +41,12 @@ def check(
     value_range: tuple[float, float] | None = None,
     threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
+    walk: Walk = sweep,
 ) -> Report:
     """Decode every sample of a source, or of anything that `pixfeed.open` takes. A broken one does not stop it.
 
     `value_range` is the recipe's, for files that cannot be decoded without one.
-    `progress` is called with the number of samples done and their total.
+    `progress` is called with the number of samples done and their total. `walk` is for integrations.
     """
     threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
     source = open_source(data)
@@ -56,7 +57,7 @@ def check(
     report, work = Report(len(source), source.ignored), partial(_look, source, recipe)
     for fault in source.label_faults:
         report.boxes.add(*fault)
-    for seen in sweep(source, work, threads=threads, on_failure=report.broken.append, progress=progress):
+    for seen in walk(source, work, threads=threads, on_failure=report.broken.append, progress=progress):
         report.sizes.update(seen.sizes)
         report.formats.update(seen.formats)
         for fault in seen.boxes:

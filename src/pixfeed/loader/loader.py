@@ -25,6 +25,7 @@ from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
 from pixfeed.loader.sampling import checked_sampler
 from pixfeed.loader.schedule import SamplerView, Schedule
 from pixfeed.loader.spares import spares_for
+from pixfeed.loader.stretches import Stretch
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
@@ -168,6 +169,11 @@ class Loader:
         return self._schedule.epoch
 
     @property
+    def order(self) -> Order:
+        """For integrations that run an epoch in `stretches`."""
+        return self._schedule.order()
+
+    @property
     def dataset(self) -> Source:
         """`data`, under a `DataLoader`'s name for it."""
         return self._data
@@ -249,7 +255,7 @@ class Loader:
         finally:
             if not handed_on:
                 self._retire(feed)
-        if not delivered and not first and order.world_size == 1:
+        if not (delivered or first or isinstance(self._schedule.sampler, Stretch)) and order.world_size == 1:
             raise self._nothing_left()
 
     def _nothing_left(self) -> DataError:

@@ -26,6 +26,8 @@ class Order:
     weights: NDArray[np.float64] | None = None
     given: NDArray[np.int64] | None = None  # by a sampler, for one epoch only
     is_own: bool = False  # whether the sampler gives this rank's samples alone
+    offset: int = 0  # the position of the first sample, if this is only a stretch of an epoch
+    reach: int = 0  # of such a stretch
     phase: int = 0  # where batches start, modulo their size. It is 0 unless the epoch began with another size.
 
     def __len__(self) -> int:
@@ -38,7 +40,7 @@ class Order:
 
     def positions(self, start: int, stop: int) -> NDArray[np.int64]:
         """Where this rank's samples from `start` to `stop` stand in the order over all ranks."""
-        return np.arange(start, stop, dtype=np.int64) * self.world_size + self.rank
+        return np.arange(start, stop, dtype=np.int64) * self.world_size + self.rank + self.offset
 
     def valid(self, start: int, stop: int) -> NDArray[np.bool_]:
         """False for the repeats that give every rank as many steps."""
@@ -55,7 +57,7 @@ class Order:
             own, reach = self.blocks.share(order, stream, self.rank, self.world_size)
             return np.append(own, own[-1])[: len(self)], reach  # A repeat comes from a block that is at hand.
         if self.world_size == 1 or self.is_own:
-            return order[: len(self)], 0
+            return order[: len(self)], self.reach
         return order.take(self.positions(0, len(self)), mode="wrap"), 0  # Repeats come from the start of the order.
 
     def _over_all_ranks(self, stream: int) -> NDArray[np.int64]:

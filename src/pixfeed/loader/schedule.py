@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pixfeed.loader.order import Order
 from pixfeed.loader.ranks import Ranks, found_ranks
 from pixfeed.loader.sampling import epoch_of, gives_own_share, read_epoch
+from pixfeed.loader.stretches import Stretch
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,6 +53,8 @@ class Schedule:
             if not isinstance(self.sampler, Sized):
                 raise TypeError("The loader has no length, since its sampler has none")
             samples = len(self.sampler)
+        if isinstance(self.sampler, Stretch):
+            order = replace(order, offset=self.sampler.start, reach=self.sampler.reach)
         is_own = ranks.world_size == 1 or gives_own_share(self.sampler, self._even, self._ranks is not None)
         return replace(order, samples=samples, is_own=is_own, even=self._even is not False)
 

@@ -29,6 +29,8 @@ from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
 
 T = TypeVar("T")
+Walk = Callable[..., Generator[Any, None, None]]
+"""`sweep`, or something with its arguments that runs the chunks elsewhere. Work and results must then pickle."""
 _Locate = Callable[[Workspace], Stored | None]
 
 

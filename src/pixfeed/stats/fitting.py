@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from pixfeed import sources
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
-from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.loader import MAX_THREADS, Loader
 from pixfeed.recipe import draws
 from pixfeed.recipe.arguments import choice, flag, whole_number
@@ -28,6 +27,7 @@ from pixfeed.stats.cache import Entry, checked_place
 from pixfeed.stats.values import CHANNEL_NAMES, Stats
 
 if TYPE_CHECKING:
+    from pixfeed.loader.sweep import Walk
     from pixfeed.stats.measuring import Measurer
 
 METHOD = 1  # Raise it when the same data and recipe would give other numbers.
@@ -46,6 +46,7 @@ def fit_stats(
     threads: int | None = None,
     on_error: str = "raise",
     progress: Callable[[int, int], object] | None = None,
+    walk: "Walk | None" = None,
 ) -> Stats:
     """The mean and the std of each channel over all pixels, in RGB order: 0–1, or a float array's own units.
 
@@ -59,13 +60,14 @@ def fit_stats(
         threads: By default, one for each usable CPU. The result does not depend on it.
         on_error: With "skip", leave out the images that cannot be read, and log a warning.
         progress: Called with the numbers of images done and in all, unless the cache has the answer.
+        walk: For integrations, which run the work elsewhere.
     """
     if not isinstance(recipe, Recipe | None):
         raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), got {progress!r:.80}")
     extras = flag("mean_image", mean_image), flag("histogram", histogram)
-    threads = usable_cpus() if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+    threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
     skips, place = choice("on_error", on_error, ("raise", "skip")) == "skip", checked_place(cache)
     source = _opened(data)
     indices, measured = draw_samples(len(source), samples, seed), measured_recipe(recipe, source)
@@ -79,7 +81,7 @@ def fit_stats(
     def measurer() -> "Measurer":
         from pixfeed.stats.measuring import Measurer  # It loads Numba, which a hit does not need.
 
-        return Measurer(source, measured, threads, *extras)
+        return Measurer(source, measured, threads, walk, *extras)
 
     def measure() -> Stats:
         skipped.clear()

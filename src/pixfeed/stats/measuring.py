@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
+from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.feed import CHUNK_SAMPLES
-from pixfeed.loader.sweep import Chunk, sweep
+from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.sources import Source
@@ -30,7 +31,10 @@ FLOAT_CHUNK_SAMPLES = 8  # at least, since each chunk has a mean image of its ow
 class Measurer:
     """`recipe` has only fixed steps and no `Normalize`."""
 
-    def __init__(self, data: Source, recipe: Recipe, threads: int, mean_image: bool, histogram: bool) -> None:
+    def __init__(
+        self, data: Source, recipe: Recipe, threads: int | None, walk: Walk | None, mean_image: bool, histogram: bool
+    ) -> None:
+        self._walk: Walk = walk or sweep
         _, first = parts_of(data.locate(np.zeros(1, np.int64)), 1)[0]
         shape, floats = first.array.shape[1:] if isinstance(first, Pixels) else None, _holds_floats(first)
         options: dict[str, Any] = recipe.options() | {"dtype": "float32" if floats else "uint8"}
@@ -51,16 +55,19 @@ class Measurer:
     ) -> Stats | None:
         """None if every sample failed."""
         threads = self._threads
-        if self._wanted.mean_image:  # Each thread has two chunks in flight, each with a sum of up to 8 bytes a value.
+        if self._wanted.mean_image and self._walk is sweep:
+            # Each thread has two chunks in flight, each with a sum of up to 8 bytes a value.
             first = np.zeros(1, np.int64) if indices is None else indices[:1]
             pixels = self._sum(replace(self._wanted, mean_image=False), indices=first, on_failure=bool).pixels
-            threads = min(threads, MEAN_IMAGES_BYTES // (16 * self._wanted.channels * max(pixels, 1)) + 1)
+            threads = min(
+                threads or usable_cpus(), MEAN_IMAGES_BYTES // (16 * self._wanted.channels * max(pixels, 1)) + 1
+            )
         totals = self._sum(self._wanted, indices=indices, threads=threads, on_failure=on_failure, progress=progress)
         return totals.stats(slice(None, None, -1 if self._recipe.channels == "BGR" else 1)) if totals.count else None
 
     def _sum(self, wanted: Wanted, **options: Any) -> Totals:
         totals, work = Totals(wanted), partial(_sum_chunk, self._recipe, wanted, Room())
-        with closing(sweep(wanted.data, work, chunk_size=self._chunk_size, **options)) as parts:
+        with closing(self._walk(wanted.data, work, chunk_size=self._chunk_size, **options)) as parts:
             for part in parts:
                 totals.add(part)
         return totals

@@ -22,6 +22,9 @@ class Room(threading.local):
 
     _kept: NDArray[np.uint8] = np.zeros(0, np.uint8)
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Room, ()
+
     def take(self, size: int) -> NDArray[np.uint8]:
         if size > KEPT_BYTES:
             return aligned_bytes(size)

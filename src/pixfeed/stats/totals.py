@@ -39,6 +39,10 @@ class Totals:
         self._image: NDArray[Any] | None = None
         self._first = 0  # the sample that gave the image its size
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Sums from another machine are only added to others, so they leave the source behind."""
+        return vars(self) | {"wanted": None}
+
     def add_images(self, indices: NDArray[np.int64], addresses: NDArray[np.int64], sizes: Pairs) -> NDArray[np.bool_]:
         """Add these samples' planar images, up to a few million in all. Return which were left out, as not finite."""
         wanted, pixels = self.wanted, sizes[:, 0] * sizes[:, 1]

@@ -1,0 +1,1 @@
+"""pixfeed inside other frameworks, one package each."""

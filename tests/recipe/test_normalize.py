@@ -159,3 +159,21 @@ def test_a_mean_image_of_the_wrong_size_names_the_remedies():
 def test_mistakes(make, words):
     with pytest.raises(ValueError, match=words):
         make()
+
+
+def test_nothing_is_divided_by_255_twice():
+    unit, recipe = (PIXELS / 255).astype(np.float32), pf.Recipe(pf.Normalize(0.5, 0.5))
+    with pytest.raises(ValueError, match="scale=1"):
+        recipe(unit)
+    with pytest.raises(ValueError, match="scale=1"):
+        pf.Loader(pf.open(np.stack([0 * unit, unit])), recipe, 2)
+    with pytest.raises(ValueError, match="Two Normalize"):
+        pf.Recipe(pf.Normalize(), pf.Normalize(0.5, 0.5))
+    assert_close(recipe(unit.round()), (unit.round().transpose(2, 0, 1) / 255 - 0.5) / 0.5)
+
+
+def test_statistics_of_unit_floats_do_not_suit_levels():
+    stats = pf.fit_stats((PIXELS[None] / 255).astype(np.float32))
+    with pytest.raises(ValueError, match=r"Normalize\(stats.mean, stats.std\)"):
+        pf.Recipe(pf.Normalize(stats))(PIXELS)
+    assert abs(pf.Recipe(pf.Normalize(stats.mean, stats.std))(PIXELS).mean()) < 1e-4

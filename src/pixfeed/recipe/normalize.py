@@ -63,20 +63,33 @@ class Normalize(Step):
             raise ValueError(
                 f"mean has {len(self.mean)} channels and std has {len(self.std)}. A mean image is (C, H, W)"
             )
-        is_byte_scale = math.isclose(scale, BYTE_SCALE, rel_tol=0.01)  # also as configs round it, such as 0.00392
-        if is_byte_scale and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
+        if self.divides_levels and (np.max(self.mean) > 1.001 or max(self.std) > MAX_UNIT_STD):
             raise ValueError(
                 f"{self} has values on the scale of 0–255, but pixels are first scaled to 0–1. "
                 "Pass scale=1, or divide mean and std by 255"
             )
 
     @property
+    def divides_levels(self) -> bool:
+        return math.isclose(self.scale, BYTE_SCALE, rel_tol=0.01)  # also as configs round it, such as 0.00392
+
+    @property
     def fixed_size(self) -> tuple[int, int] | None:
         return None if isinstance(self.mean, tuple) else (self.mean.shape[1], self.mean.shape[2])
 
     def check(self, channels: str, count: int | None, levels: bool) -> None:
+        if levels and self.order and self.scale == 1 and 0 < np.max(self.mean) <= 1 and max(self.std) <= 1:
+            raise ValueError(
+                f"{self} was fitted on floats in 0–1, but these images have values up to 255. "
+                "Pass Normalize(stats.mean, stats.std), which scales them first"
+            )
         if count:
             self.affine(channels, count)
+
+    def check_floats(self, values: NDArray[np.float32]) -> None:
+        """Raise if a float image would be divided by 255 a second time. Whole numbers may be a very dark image."""
+        if self.divides_levels and values.max() <= 1 and values.min() >= -1 and (values % 1).any():
+            raise ValueError(f"The array's values lie within ±1, and {self} would divide them by 255. Give it scale=1")
 
     def affine(self, channels: str, count: int) -> Affine:
         if (channels, count) not in self._affines:

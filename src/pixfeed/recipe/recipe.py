@@ -94,6 +94,11 @@ class Recipe:
         if not given and (step := next((step for step in self.steps if step.needs_boxes), None)):
             raise ValueError(f"{step} needs boxes, and there are none. Load a detection set, or pass boxes to prepare")
 
+    def check_floats(self, values: NDArray[np.float32]) -> None:
+        """Raise if these values of float images are not in the units that `Normalize` expects."""
+        if first := next((step for step in self.steps if isinstance(step, Normalize)), None):
+            first.check_floats(values)
+
     def options(self) -> dict[str, Any]:
         """The keyword arguments that this recipe was made with."""
         decoding = {name: getattr(self.decoding, name) for name in DecodeOptions.__slots__}
@@ -174,6 +179,8 @@ class Recipe:
     def _check_steps(self, count: int | None, levels: bool | None) -> None:
         """None is for what is not known yet."""
         span = np.full(count or 1, 255.0) if levels else None
+        if sum(isinstance(step, Normalize) and step.divides_levels for step in self.steps) > 1:
+            raise ValueError("Two Normalize steps each divide by 255. Leave one out, or give the second scale=1")
         for step in self.steps:
             step.check_levels(levels is not False)
             step.check(self.channels, count, bool(levels))

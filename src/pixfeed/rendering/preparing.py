@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.recipe.plan import Unfit
 from pixfeed.recipe.recipe import Recipe
@@ -12,14 +13,19 @@ from pixfeed.sources.stored import Parts, Pixels
 from pixfeed.sources.windows import Windows
 
 PROBE_SIZE = (1009, 1013)
+FLOAT_PROBES = 4
 
 
 def holds_floats(data: Source) -> bool:
+    return _float_image(data, 0) is not None
+
+
+def _float_image(data: Source, index: int) -> NDArray[np.float32] | None:
     if not data.image_shape:
-        return False
-    stored = data.locate(np.zeros(1, np.int64))
+        return None
+    stored = data.locate(np.array([index], np.int64))
     stored = stored.parts[0][1] if isinstance(stored, Parts) else stored
-    return isinstance(stored, Pixels) and stored.array.dtype == np.float32
+    return stored.array[stored.rows[0]] if isinstance(stored, Pixels) and stored.array.dtype == np.float32 else None
 
 
 def channel_count(recipe: Recipe, data: Source) -> int:
@@ -35,6 +41,9 @@ def channel_count(recipe: Recipe, data: Source) -> int:
 def result_shape(recipe: Recipe, data: Source) -> tuple[int, int, int] | None:
     """The shape of every result, if that is known to be one. It raises if the recipe does not suit the source."""
     count = channel_count(recipe, data)
+    if holds_floats(data):
+        probes = (_float_image(data, index) for index in range(0, len(data), -(-len(data) // FLOAT_PROBES)))
+        recipe.check_floats(np.stack([image for image in probes if image is not None]))
     size = recipe.output_size(data.image_shape and data.image_shape[:2], count)
     return size and recipe.shape(size, count)
 

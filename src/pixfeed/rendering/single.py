@@ -40,7 +40,8 @@ def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | 
     if failure := request.failures.get(0):
         failure.raise_own_error(name)
         if failure.is_unreadable:
-            raise DecodeError(f"{name} {failure.reason}. Give a whole image file.")
+            remedy = "" if ". " in failure.reason else " Give a whole image file."  # unless it has its own
+            raise DecodeError(f"{name} {failure.reason}.{remedy}")
         raise DataError(f"{name} {failure.reason}.")
     return sink.images[0]
 
@@ -65,7 +66,9 @@ def _render(request: Request, image: Any) -> str:
         except DecodeError as error:
             request.failures[0] = Failure(str(error))
         return os.fsdecode(getattr(image, "filename", "")) or "The image"
-    request.render(Pixels(_checked_array(image)[None], _FIRST), _FIRST)
+    if (array := _checked_array(image)).dtype == np.float32:
+        request.recipe.check_floats(array)
+    request.render(Pixels(array[None], _FIRST), _FIRST)
     return "The image"
 
 

@@ -134,5 +134,5 @@ def image_fault(array: NDArray[Any]) -> str | None:
             f"has the shape {array.shape}, with its channels first. Pass array.transpose{order}, which copies nothing."
         )
     if array.dtype not in (np.uint8, np.float32):
-        return f"holds {array.dtype}, but images are uint8 or float32. Convert it with astype."
+        return f"holds {array.dtype}, but images are uint8 or float32. Convert it with astype(np.float32)."
     return None

@@ -10,6 +10,7 @@ from . import (
     mxnet,
     opening,
     photos,
+    ray_data,
     singa,
     small,
     statistics,
@@ -25,3 +26,4 @@ ROWS += mxnet.ROWS
 ROWS += training.ROWS
 ROWS += detection.ROWS
 ROWS += singa.ROWS
+ROWS += ray_data.ROWS

@@ -24,7 +24,7 @@ def random_steps(rng, channels, most=6):
         return {"padding_mode": mode, "fill": fill() if mode == "constant" else 0}
 
     def mean_image():
-        height, width = size()
+        height, width = (side + 1 for side in size())  # A single short row would be one value for each channel.
         fixing = pick([pf.Resize, pf.CenterCrop])((height, width))
         return fixing, pf.Normalize(rng.uniform(0, 255, (channels, height, width)), 2, scale=1)
 

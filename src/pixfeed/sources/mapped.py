@@ -14,7 +14,7 @@ MIN_BYTES = 16 << 10  # Smaller images are copied in less time than their pages 
 
 
 def mapped(data: Datums) -> Source:
-    """The same samples without a copy of their bytes, which costs as much as all else that is done to them.
+    """The same samples without the copy of their bytes that reading makes.
 
     As with any mapped file, cutting the database short during a read ends the process.
     """

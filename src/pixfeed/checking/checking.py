@@ -16,7 +16,7 @@ from pixfeed.errors import DecodeError
 from pixfeed.loader.loader import MAX_THREADS
 from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.arguments import whole_number
-from pixfeed.recipe.plan import Pairs
+from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.contents import contents
 from pixfeed.rendering.preparing import holds_floats, load_kernels

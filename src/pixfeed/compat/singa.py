@@ -175,7 +175,7 @@ class _Stack:
         if not 2 <= given.ndim <= 4 or not given.size:
             raise ValueError(f"Expected HW, {order} or N{order} with at least one pixel, got the shape {given.shape}")
         self._rank, self._is_planar = given.ndim, order == "CHW" or given.ndim == 2
-        values = np.require(given, np.float32, "CA").reshape((1,) * (4 - given.ndim) + given.shape)
+        values = np.require(given, np.float32, ["C", "A"]).reshape((1,) * (4 - given.ndim) + given.shape)
         self.values: Floats = values[..., None] if self._is_planar else values[:, None]
         self.size: tuple[int, int] = self.values.shape[2:4]
 

@@ -27,7 +27,7 @@ class _Parser(yaml.BaseLoader):
     def fetch_more_tokens(self) -> Any:
         if self.flow_level > _MAX_DEPTH:  # The scanner's time grows with the square of the depth.
             raise RecursionError
-        return super().fetch_more_tokens()  # type: ignore[no-untyped-call]
+        return super().fetch_more_tokens()
 
 
 class _Flaw(Exception):

@@ -1,5 +1,6 @@
 """An epoch cut into parts, which loaders in other processes run with the same result as one loader."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,9 @@ class Stretch:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self.indices)
 
     def __array__(self, *_: Any, **__: Any) -> NDArray[np.int64]:
         return self.indices

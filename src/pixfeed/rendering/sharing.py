@@ -43,7 +43,7 @@ class Siblings:
         return FileRanges(stored.paths, stored.path_starts[at], *own), rows[at]
 
     def of(self, row: int) -> list[int]:
-        return self._rows[row].tolist() if row in self._rows else [row]  # type: ignore[no-any-return]
+        return self._rows[row].tolist() if row in self._rows else [row]
 
     def all(self, firsts: Rows) -> tuple[Rows, Rows]:
         """Every row that these stand for, and for each the position of its first."""

@@ -77,7 +77,7 @@ def unround_outputs(graph: Any, layers: Sequence[str], floats: Iterable[str]) ->
     for node in graph.node:
         for name in node.input:
             readers[name].append(node)
-    spare = set()
+    spare: set[str] = set()
     for layer in (node for node in graph.node if node.name in layers_left):
         chain = [layer]
         for kind in ("QuantizeLinear", "DequantizeLinear"):

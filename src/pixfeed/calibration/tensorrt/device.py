@@ -33,4 +33,4 @@ class DeviceBuffer:
         status, *results = getattr(self._cuda, name)(*arguments)
         if status != self._cuda.cudaError_t.cudaSuccess:
             raise OSError(f"{name} failed with {status.name}. Check that a GPU and its driver are there")
-        return results
+        return list(results)

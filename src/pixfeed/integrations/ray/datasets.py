@@ -47,23 +47,24 @@ def dataset(
     """
     order = {"shuffle": shuffle, "weights": weights, "epoch_size": epoch_size, "shuffle_memory": shuffle_memory}
     options = {"seed": seed, "on_error": on_error, "rank": 0, "world_size": 1}
-    return ray.data.read_datasource(
+    rows: Dataset = ray.data.read_datasource(
         _Samples(sources.open(data), recipe, whole_number("epoch", epoch, 0), order, options)
     )
+    return rows
 
 
 class _Samples(Datasource):
     def __init__(
         self, data: Source, recipe: Recipe, epoch: int, order: dict[str, Any], options: dict[str, Any]
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         Loader(data, recipe, 1, **order, **options)  # Bad arguments are refused here, and not on the cluster.
         shape = result_shape(recipe, data)
         self._image_bytes = shape and math.prod(shape) * np.dtype(recipe.dtype).itemsize
         self._rows = UNKNOWN_SIZE_ROWS
         if self._image_bytes:
             self._rows = min(max(BLOCK_BYTES // self._image_bytes, 1), BLOCK_ROWS)
-        self._options = options | {"batch_size": self._rows if shape else 1}
+        self._options: dict[str, Any] = options | {"batch_size": self._rows if shape else 1}
         self._order = Loader(data, recipe, **order, **self._options).order
         self._job, self._epoch = ray.put((data, recipe)), epoch
 

@@ -42,7 +42,7 @@ class Transform:
             try:
                 images.append(self.recipe(item["bytes"] or item["path"] if isinstance(item, dict) else item, seed))
             except DataError as error:
-                name = next((batch[name][row] for name in ("path", self.id_column) if name in batch), None)
+                name = next((batch[name][row] for name in ("path", self.id_column or "path") if name in batch), None)
                 raise error if name is None else type(error)(f"Row {name}: {error}") from None
         is_even = len({image.shape for image in images}) == 1
         others = {name: values for name, values in batch.items() if name != self.column}

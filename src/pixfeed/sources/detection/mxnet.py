@@ -20,7 +20,8 @@ from pixfeed.sources.detection.common import Leftovers, Wishes
 from pixfeed.sources.files import Files
 from pixfeed.sources.paths import PathTable
 
-Values, Numbers = NDArray[np.float32], NDArray[np.int64]
+Values = NDArray[np.float32]
+Numbers = NDArray[np.int64]
 _LABELS_LOOKED_AT = 1000
 _MAX_WIDTH = 1 << 12  # of a header or an object
 _MAX_LIST_BYTES = 2 << 30

@@ -43,7 +43,7 @@ def is_window_file(head: bytes) -> bool:
 def read_windows(path: FilePath, foreground: float = math.inf) -> WindowFile:
     """A window whose overlap is at least `foreground` must have a class above 0."""
     text = _Text(read_bytes(path, MAX_BYTES), path)
-    paths, numbers = list[bytes](), array("q")
+    paths, numbers = list[str](), array("q")
     classes, overlaps, corners = array("i"), array("f"), array("f")
     while _TOKEN.search(text.data, text.at) or not paths:
         name, height, width, count = text.head()

@@ -2,6 +2,7 @@
 
 from . import (
     augmenting,
+    cached,
     caffe,
     calibration,
     containers,
@@ -27,3 +28,4 @@ ROWS += training.ROWS
 ROWS += detection.ROWS
 ROWS += singa.ROWS
 ROWS += ray_data.ROWS
+ROWS += cached.ROWS

@@ -29,7 +29,6 @@ class DeviceBuffer:
         return int(self._address)
 
     def _call(self, name: str, *arguments: Any) -> list[Any]:
-        results: list[Any]
         status, *results = getattr(self._cuda, name)(*arguments)
         if status != self._cuda.cudaError_t.cudaSuccess:
             raise OSError(f"{name} failed with {status.name}. Check that a GPU and its driver are there")

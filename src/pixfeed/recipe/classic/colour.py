@@ -134,8 +134,12 @@ class RandomLighting(_Jitter):
         draw = draws.uniform(6)
         normal = self.std * np.sqrt(-2 * np.log1p(-draw[:, :3])) * np.cos(2 * np.pi * draw[:, 3:])
         added = np.floor((normal[:, None] * PRINCIPAL_COLOURS).sum(axis=2)).clip(-255, 255)
-        amounts = added[:, :: -1 if plan.channels == "BGR" else 1].tolist()
-        self._edit(plan, lambda i, pixels: colour.add_levels(pixels, amounts[i]), added.any(axis=1))
+        amounts = added[:, :: -1 if plan.channels == "BGR" else 1]
+
+        def lit(i: int, pixels: Pixels) -> Pixels:  # OpenCV looks up a table ten times as fast as it adds a colour.
+            return colour.look_up(pixels, (colour.LEVELS[:, None] + amounts[i]).clip(0, 255).astype(np.uint8))
+
+        self._edit(plan, lit, added.any(axis=1))
 
 
 @dataclass(frozen=True, repr=False)

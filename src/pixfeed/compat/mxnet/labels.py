@@ -83,7 +83,8 @@ def _cut(line: str, width: int) -> tuple[int, list[float]]:
 def _runs(firsts: Numbers, counts: Numbers) -> Numbers:
     """`counts[i]` numbers from each `firsts[i]` on."""
     starts = starts_of(counts)
-    return (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+    runs: Numbers = (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+    return runs
 
 
 def label_rows(stored: Stored, width: int) -> Values:
@@ -113,7 +114,7 @@ class DetectionLabels:
         corners, sizes = self._objects[:, 1:5], np.full((len(ids), 2), FRACTIONS, np.int64)
         # In place of a class each box has its row in `_objects`, by which the rest of it is found again.
         boxes = Annotations(starts_of((lengths - self._headers) // width), np.arange(len(corners)), corners, sizes, ids)
-        records.set_boxes(boxes.keep((corners[:, 2:] > corners[:, :2]).all(axis=1)), [], ())
+        records.set_boxes(boxes.keep((corners[:, 2:] > corners[:, :2]).min(axis=1)), [], ())
 
     def of(self, batch: pf.Batch, rows: Numbers) -> Values:
         """`rows` are the batch's records."""

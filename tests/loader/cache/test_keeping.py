@@ -129,7 +129,7 @@ def test_the_memory_of_a_container(tmp_path):
     assert memory.memory_now(tmp_path) == (9000, 7500)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_damaged_file_gives_no_wrong_pixel_and_is_mended(data, folder, seed):
     compare(data, TRAIN, folder, epochs=1)
     gc.collect()

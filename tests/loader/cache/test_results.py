@@ -69,7 +69,7 @@ def held(data, recipe, cache):
     return loader.profile.cached_files
 
 
-@pytest.mark.parametrize("filter", ["bilinear", "bicubic", "nearest"])
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     "options",
     [

@@ -17,7 +17,7 @@ _FLAGS = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Folder:
-    """`is_spent` is given the descriptor of an existing file, and says whether to start anew."""
+    """`is_spent` is given the descriptor of an existing file that nobody uses, and says whether to start anew."""
 
     is_disk = True
 
@@ -38,7 +38,7 @@ class Folder:
     def _open(self, count: int, is_spent: Callable[[int], bool]) -> int:
         """It is made in place, not renamed: what a kill leaves of it is found unsound, and replaced."""
         with suppress(FileNotFoundError), _opened(self._path, _FLAGS) as file:
-            if is_sound(file, count, str(self._path)) and not is_spent(file):
+            if is_sound(file, count, str(self._path)) and not (_is_unused(file) and is_spent(file)):
                 return _in_use(file)
             self._path.unlink()  # Never cut it short, since a process may have it mapped.
         with _opened(self._path, _FLAGS | os.O_CREAT | os.O_EXCL) as file:
@@ -87,6 +87,13 @@ def _lock_second_byte(file: int, kind: int) -> None:
     fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqq", kind, os.SEEK_SET, 1, 1, 0))
 
 
+def _is_unused(file: int) -> bool:
+    with suppress(BlockingIOError):
+        _lock_second_byte(file, fcntl.F_WRLCK)
+        return True
+    return False
+
+
 def _in_use(file: int) -> int:
     _lock_second_byte(file, fcntl.F_RDLCK)
     os.utime(file)
@@ -95,7 +102,7 @@ def _in_use(file: int) -> int:
 
 def _removed_if_unused(path: Path) -> bool:
     with suppress(OSError), _turn(path.parent), _opened(path, _FLAGS) as file:
-        _lock_second_byte(file, fcntl.F_WRLCK)
-        path.unlink()
-        return True
+        if _is_unused(file):
+            path.unlink()
+            return True
     return False

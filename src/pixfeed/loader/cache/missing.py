@@ -51,9 +51,9 @@ class Missing(Subset):
 
     def prefetch(self, indices: Numbers) -> None:
         if not self._tags.needs_requests and len(missing := indices[self._look(indices)[0]]):
+            self.whole.prefetch(missing)
             with self._lock:
                 self._announced.update(missing.tolist())
-                self.whole.prefetch(missing)
 
     def release(self, indices: Numbers) -> None:
         if len(announced := indices[self._claim(indices)]):

@@ -90,8 +90,8 @@ class OpenCache:
         views = [np.frombuffer(b"" if isinstance(item, Exception) else item, np.uint8) for item in items]
         entries = np.zeros(len(rows), ENTRY)
         entries["length"] = [view.size for view in views]
-        self._store.room(int(entries["length"].sum()))
-        request.keep(rows, entries, np.array([view.ctypes.data for view in views], np.int64))
+        if (fits := entries["length"] <= self._store.room(int(entries["length"].sum()))).any():
+            request.keep(rows[fits], entries[fits], np.array([view.ctypes.data for view in views], np.int64)[fits])
         return Encoded(items)
 
     def _keep(self, slots: Numbers, tags: Numbers, rows: Numbers, entries: Records, addresses: Numbers) -> None:

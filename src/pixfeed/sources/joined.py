@@ -11,6 +11,7 @@ from pixfeed.errors import DataError
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
+from pixfeed.sources.masks import Masks
 from pixfeed.sources.stored import Backing, Stored, combined
 from pixfeed.sources.wording import some
 
@@ -22,6 +23,7 @@ class Joined(Source):
         self.parts = list(parts)
         self.starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         self.classes, self.labels = _join_labels(parts, classes)
+        self.masks = Masks.join([part.masks for part in parts])
         if any(part.has_boxes for part in parts):
             boxes = Annotations.join([_boxes(part, self.classes) for part in parts])
             self.set_boxes(boxes, self.classes, [fault for part in parts for fault in part.label_faults])
@@ -38,12 +40,12 @@ class Joined(Source):
         return self._image_shape
 
     def key(self, index: int) -> str:
-        part, _, own = next(self._by_part(np.array([range(len(self))[index]])))
+        part, _, own = next(self.by_part(np.array([range(len(self))[index]])))
         return part.key(int(own[0]))
 
     def locate(self, indices: NDArray[np.int64]) -> Stored:
         pieces: list[tuple[NDArray[np.int64], Stored]] = []
-        for part, positions, own in self._by_part(indices):
+        for part, positions, own in self.by_part(indices):
             stored = part.locate(own)
             if len(positions) == len(indices):
                 return stored
@@ -51,7 +53,7 @@ class Joined(Source):
         return combined(pieces)
 
     def backing(self, indices: NDArray[np.int64]) -> Backing:
-        return [(rows[at], ranges) for part, rows, own in self._by_part(indices) for at, ranges in part.backing(own)]
+        return [(rows[at], ranges) for part, rows, own in self.by_part(indices) for at, ranges in part.backing(own)]
 
     def blocks(self) -> NDArray[np.int64] | None:
         own_blocks = [part.blocks() for part in self.parts]
@@ -65,22 +67,22 @@ class Joined(Source):
         return np.concatenate(joined)
 
     def prefetch(self, indices: NDArray[np.int64]) -> None:
-        for part, _, own in self._by_part(indices):
+        for part, _, own in self.by_part(indices):
             if part.lookahead:
                 part.prefetch(own)
 
     def release(self, indices: NDArray[np.int64]) -> None:
-        for part, _, own in self._by_part(indices):
+        for part, _, own in self.by_part(indices):
             if part.lookahead:
                 part.release(own)
 
     def digest(self, indices: NDArray[np.int64]) -> bytes:
         digest = hashlib.sha256()
-        for part, positions, own in self._by_part(indices):
+        for part, positions, own in self.by_part(indices):
             digest.update(positions.tobytes() + part.digest(own))
         return digest.digest()
 
-    def _by_part(self, indices: NDArray[np.int64]) -> Iterator[tuple[Source, NDArray[np.int64], NDArray[np.int64]]]:
+    def by_part(self, indices: NDArray[np.int64]) -> Iterator[tuple[Source, NDArray[np.int64], NDArray[np.int64]]]:
         """Each part that is asked for, with its samples' positions in the request and their indices in the part."""
         owners = np.searchsorted(self.starts, indices, side="right") - 1
         for owner in np.unique(owners).tolist():

@@ -13,6 +13,7 @@ from pixfeed.loader.cache.store import is_sound, start_file
 
 SUFFIX = ".pixfeed-cache"
 RESERVE, MOST_RESERVED = 0.05, 4 << 30  # of the disk, so that a checkpoint still fits
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FLAGS = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -28,7 +29,7 @@ class Folder:
             with _turn(folder):
                 self.file = self._open(count, is_spent)
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno in NO_ROOM:
                 raise
             raise OSError(f"Cannot keep a cache in {folder}: {error.strerror}. Give a folder to write in") from None
         disk, held = shutil.disk_usage(folder), sum(status.st_size for _, status in self._files())

@@ -1,13 +1,13 @@
 """Decodes images whole, so that they can be kept, and draws from what was kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.kernels import records
-from pixfeed.loader.cache.kernels import ENTRY
+from pixfeed.kernels.cache import ENTRY
 from pixfeed.loader.cache.store import Numbers
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
@@ -19,18 +19,24 @@ from pixfeed.rendering.request import Request
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import Records
 
-GROUP_BYTES = 8 << 20  # Images are decoded together up to about this, and are then still in the CPU's cache.
+Keep = Callable[[Rows, Records, Numbers], None]  # given rows, their entries, and the addresses of their contents
+GROUP_BYTES = 16 << 20  # Images are decoded together up to about this. Each group costs two plans and a write.
 _PLANES, _GRAY = Recipe(dtype="uint8"), Recipe(dtype="uint8", channels="gray")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class KeepingRequest(Request):
     """Entries describe upright, planar 8-bit pixels. A grey file has one plane."""
 
-    shrink: int | None = None
-    is_keeping: bool = True
-    room: Callable[[int], int] = int  # given the bytes that are wanted, those that the cache can take
-    keep: Callable[[Rows, Records, Numbers], object] = slice  # given entries, and the addresses of their contents
+    shrink: int | None
+    room: Callable[[int], int]  # given the bytes that are wanted, those that the cache can take
+    keep: Keep
+
+    @classmethod
+    def of(cls, request: Request, shrink: int | None, room: Callable[[int], int], keep: Keep) -> "KeepingRequest":
+        """It shares the request's sink and failures."""
+        shared = {field.name: getattr(request, field.name) for field in fields(request)}
+        return cls(**shared, shrink=shrink, room=room, keep=keep)
 
     def draw_held(self, entries: Records, addresses: Numbers, rows: Rows) -> None:
         if self.tracker:
@@ -49,7 +55,7 @@ class KeepingRequest(Request):
 
     def _draw_all(self, images: Records, rows: Rows, only: NDArray[np.bool_] | None = None) -> None:
         is_left = np.ones(len(rows), bool) if only is None else only.copy()
-        if self.is_keeping and len(chosen := is_left.nonzero()[0]):
+        if len(chosen := is_left.nonzero()[0]):
             entries = self._entries(images[chosen], rows[chosen])
             lengths = entries["length"]
             is_kept = (entries["height"].astype(np.int64) * entries["width"] <= HUGE_PIXELS) & (entries["width"] > 0)

@@ -1,23 +1,22 @@
 """A loader's open cache: it renders what is held from there, and keeps what is not."""
 
 import copy
-import errno
 import hashlib
 import logging
 import os
-from dataclasses import fields
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixfeed.loader.cache.folder import Folder
-from pixfeed.loader.cache.kernels import ENTRY, ENTRY_BYTES, HEADER_BYTES
+from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES
+from pixfeed.loader.cache.folder import NO_ROOM, Folder
 from pixfeed.loader.cache.memory import Memory
 from pixfeed.loader.cache.missing import Missing
 from pixfeed.loader.cache.options import Cache
-from pixfeed.loader.cache.pixels import KeepingRequest
+from pixfeed.loader.cache.pixels import Keep, KeepingRequest
 from pixfeed.loader.cache.store import Numbers, Store, table_end
 from pixfeed.loader.cache.tags import Tags, tags_for
 from pixfeed.recipe.recipe import Recipe
@@ -50,40 +49,36 @@ class OpenCache:
     def render(self, request: Request, stored: Stored, indices: Numbers) -> None:
         slots, parts = self._slots[indices], parts_of(stored, len(indices))
         is_held, tags = np.ones(len(slots), bool), np.zeros(len(slots), np.int64)
-        keeping = KeepingRequest(*(getattr(request, field.name) for field in fields(request)))
-        keeping.shrink = self._options.shrink
+        keep = partial(self._keep, slots, tags)
+        if not self._options.encoded:
+            request = KeepingRequest.of(request, self._options.shrink, self._store.room, keep)
         for rows, _ in parts:
             is_held[rows] = False
         if len(rows := is_held.nonzero()[0]):
-            entries = self._store.find(slots[rows], now := self._tags.of(slots[rows]))
-            is_hit = entries["tag"] != 0
-            if not self._options.encoded:
-                is_hit &= (
-                    entries["length"] == entries["height"].astype(np.int64) * entries["width"] * entries["channels"]
-                )
-            if is_hit.any():
-                self._render_held(keeping, entries[is_hit], rows[is_hit])
-            if len(stale := rows[~is_hit]):
-                located = self._missing.locate_stale(slots[stale], now[~is_hit])
+            now = self._tags.of(slots[rows])
+            is_stale = ~self._render_held(request, self._store.find(slots[rows], now), rows)
+            if len(stale := rows[is_stale]):
+                located = self._missing.locate_stale(slots[stale], now[is_stale])
                 parts += [(stale[at], part) for at, part in parts_of(located, len(stale))]
-        keeping.room, keeping.keep = self._store.room, partial(self._keep, slots, tags)
-        for rows, _ in parts:
-            tags[rows] = self._missing.noted_tags(slots[rows])
         for rows, part in parts:
-            if self._options.encoded:
-                request.render(self._keep_bytes(keeping, part, rows), rows)
+            tags[rows] = self._missing.noted_tags(slots[rows])
+            request.render(self._keep_bytes(part, rows, keep, request) if self._options.encoded else part, rows)
+
+    def _render_held(self, request: Request, entries: Records, rows: Numbers) -> NDArray[np.bool_]:
+        """Return which of them were held."""
+        is_hit: NDArray[np.bool_] = entries["tag"] != 0
+        if isinstance(request, KeepingRequest):
+            shapes = np.array([entries["height"], entries["width"], entries["channels"]], np.int64)
+            is_hit &= (shapes.min(axis=0) > 0) & (shapes.prod(axis=0, dtype=float) == entries["length"])
+        if len(entries := entries[is_hit]):
+            request.workspace.tally["cached"] += len(entries)
+            if isinstance(request, KeepingRequest):
+                request.draw_held(entries, self._store.address + entries["offset"], rows[is_hit])
             else:
-                keeping.render(part, rows)
+                request.render(self._store.ranges(entries), rows[is_hit])
+        return is_hit
 
-    def _render_held(self, request: KeepingRequest, entries: Records, rows: Numbers) -> None:
-        request.workspace.tally["cached"] += len(rows)
-        if self._options.encoded:
-            request.is_keeping = False
-            request.render(self._store.ranges(entries), rows)
-        else:
-            request.draw_held(entries, self._store.address + entries["offset"], rows)
-
-    def _keep_bytes(self, request: KeepingRequest, part: Stored, rows: Numbers) -> Stored:
+    def _keep_bytes(self, part: Stored, rows: Numbers, keep: Keep, request: Request) -> Stored:
         if not isinstance(part, FileRanges | Encoded) or self._store.room(1) <= 0:
             return part
         items = read_files(part, request.workspace) if isinstance(part, FileRanges) else list(part.items)
@@ -91,7 +86,7 @@ class OpenCache:
         entries = np.zeros(len(rows), ENTRY)
         entries["length"] = [view.size for view in views]
         if (fits := entries["length"] <= self._store.room(int(entries["length"].sum()))).any():
-            request.keep(rows[fits], entries[fits], np.array([view.ctypes.data for view in views], np.int64)[fits])
+            keep(rows[fits], entries[fits], np.array([view.ctypes.data for view in views], np.int64)[fits])
         return Encoded(items)
 
     def _keep(self, slots: Numbers, tags: Numbers, rows: Numbers, entries: Records, addresses: Numbers) -> None:
@@ -121,7 +116,7 @@ def _open_store(options: Cache, key: str, count: int, tags: Tags) -> Store:
         try:
             place = Folder(options.place, key, count, options.budget, partial(_is_spent, count, tags))
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno not in NO_ROOM:
                 raise
             _log.warning("There is no room for a cache in %s. All is read as usual.", options.place)
             place = Memory(os.urandom(16).hex(), 0, 1)

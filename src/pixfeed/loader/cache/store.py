@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.loader.cache.kernels import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, find_entries
+from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, find_entries
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records
 from pixfeed.sources.stored import FileRanges
@@ -95,7 +95,8 @@ class Store:
     def find(self, slots: Numbers, tags: Numbers, prove: bool = True) -> Records:
         """An entry for each slot, whose tag is 0 if it is not held. Only proven contents may be used."""
         entries, proven = np.zeros(len(slots), ENTRY), self._proven if prove else self._proven[:0]
-        find_entries(self._file, np.array(slots), np.array(tags), entries, self.address, self._mapped, proven)
+        slots, tags, scratch = np.array(slots), np.array(tags), np.zeros(1, np.int64)  # always of one array type
+        find_entries(self._file, slots, tags, entries, self.address, self._mapped, proven, scratch)
         return entries
 
     def ranges(self, entries: Records) -> FileRanges:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.kernels import records
+from pixfeed.kernels.cache import tag_files
 from pixfeed.kernels.reading import SLOTS
-from pixfeed.loader.cache.kernels import tag_files
 from pixfeed.rendering.files import WAIT_NANOSECONDS, file_records
 from pixfeed.sources import Source
 from pixfeed.sources.base import Subset
@@ -127,7 +127,7 @@ def _of_listed(data: Objects, known: Numbers, indices: Numbers) -> Numbers:
 
 def _of_joined(data: Joined, parts: dict[int, Tags], indices: Numbers) -> Numbers:
     tags = np.zeros(len(indices), np.int64)
-    for part, positions, own in data._by_part(indices):
+    for part, positions, own in data.by_part(indices):
         tags[positions] = parts[id(part)].of(own)
     return tags
 

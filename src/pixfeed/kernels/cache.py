@@ -40,6 +40,7 @@ _STEP, _FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _pwrite = types.ExternalFunction("pwrite", types.intp(types.int32, types.intp, types.intp, types.int64))
 _ftruncate = types.ExternalFunction("ftruncate", types.int32(types.int32, types.int64))
 _fcntl = types.ExternalFunction("fcntl", types.int32(types.int32, types.int32, types.intp))
+_mincore = types.ExternalFunction("mincore", types.int32(types.intp, types.intp, types.intp))
 _madvise = types.ExternalFunction("madvise", types.int32(types.intp, types.intp, types.int32))
 
 
@@ -85,7 +86,16 @@ def _read_entry(file: int, slot: int, into: int) -> bool:
     return bool(is_whole and int64s_at(into + ENTRY_BYTES - 8)[0] == _checksum(into, ENTRY_BYTES - 8))
 
 
-def _find_entries(file: int, slots: Any, tags: Any, entries: Any, mapping: int, mapped: int, proven: Any) -> None:
+@kernel
+def _is_resident(mapping: int, entry: Any, scratch: int) -> bool:
+    """Judged by one page, since asking for pages that are there costs a sixth of drawing from them."""
+    middle = (entry.offset + entry.length // 2) & PAGE_MASK
+    return bool(_mincore(mapping + middle, 1, scratch) == 0 and bytes_at(scratch)[0] & 1)
+
+
+def _find_entries(
+    file: int, slots: Any, tags: Any, entries: Any, mapping: int, mapped: int, proven: Any, scratch: Any
+) -> None:
     """Read each slot's entry. Its tag becomes 0 unless it is sound, within the mapping, and has the tag that is given.
 
     Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with.
@@ -96,7 +106,8 @@ def _find_entries(file: int, slots: Any, tags: Any, entries: Any, mapping: int, 
         is_found = _read_entry(file, slots[i], address_of(entries) + i * ENTRY_BYTES) and entry.tag == tags[i]
         if not (is_found and 0 < entry.length <= end and 0 < entry.offset <= end - entry.length):
             entry.tag = 0
-        elif len(proven):  # All are asked for before any is waited for.
+        elif len(proven) and not _is_resident(mapping, entry, address_of(scratch)):
+            # All are asked for before any is waited for.
             start = entry.offset & PAGE_MASK
             _madvise(mapping + start, entry.offset + entry.length - start, MADV_WILLNEED)
     for i in range(len(slots) if len(proven) else 0):

@@ -22,6 +22,7 @@ PUBLIC_NAMES = [
     "GaussianBlur",
     "Letterbox",
     "Loader",
+    "Mosaic",
     "Normalize",
     "Pad",
     "RandAugment",

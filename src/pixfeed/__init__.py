@@ -18,6 +18,7 @@ from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto,
 from pixfeed.recipe.classic.warping import RandomWarp
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
+from pixfeed.recipe.mosaic import Mosaic
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
@@ -71,6 +72,7 @@ __all__ = [
     "GaussianBlur",
     "Letterbox",
     "Loader",
+    "Mosaic",
     "Normalize",
     "Pad",
     "RandAugment",

@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,8 +28,15 @@ _JPEG_2000_START, _JPEG_2000_DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
 def read_file(data: bytes, options: DecodeOptions, needs_opacity: bool) -> Raster:
     """Decode the first picture in `data`, or raise a `DecodeError`."""
     name = format_of(data)
-    try:
+    with reporting(name, data):
         return read_heic(data, needs_opacity) if name == "HEIC" else _read(name, data, options, needs_opacity)
+
+
+@contextmanager
+def reporting(name: str, data: bytes) -> Iterator[None]:
+    """Turn what Pillow raises on a file of this format into a `DecodeError`."""
+    try:
+        yield
     except (DecodeError, ImportError):
         raise
     except Exception as error:  # plugins raise all kinds on bad bytes
@@ -44,9 +53,9 @@ def _read(name: str, data: bytes, options: DecodeOptions, needs_opacity: bool) -
         return Raster(samples)
 
     # Loading forgets the packing, and turns a TIFF and forgets its orientation.
-    packing = _packing(image) if name in ("PNG", "TIFF") else ""
+    packing = packing_of(image) if name in ("PNG", "TIFF") else ""
     turned_by = orientation_of(image) if name == "TIFF" else None
-    stored = _load(image)
+    stored = load(image)
     samples, opacity = contents_of(image, needs_opacity, stored)
 
     if packing == _DEEP_GREY_ALPHA:
@@ -64,7 +73,7 @@ def _read(name: str, data: bytes, options: DecodeOptions, needs_opacity: bool) -
     return Raster(samples, opacity, orientation_of(image))
 
 
-def _load(image: ImageFile.ImageFile) -> NDArray[Any] | None:
+def load(image: ImageFile.ImageFile) -> NDArray[Any] | None:
     """Decode `image`. Where its plugin allows, that is straight into an array, which is returned."""
     if image.format not in ("JPEG", "PNG", "BMP", "PPM") or image.mode == "1":
         image.load()
@@ -77,7 +86,7 @@ def _load(image: ImageFile.ImageFile) -> NDArray[Any] | None:
     return stored if image.im is core else None
 
 
-def _packing(image: ImageFile.ImageFile) -> str:
+def packing_of(image: ImageFile.ImageFile) -> str:
     """How the file lays out a pixel: Pillow's raw mode."""
     arguments: Any = image.tile[0].args if image.tile else ""
     return arguments if isinstance(arguments, str) else str(arguments[0])
@@ -90,7 +99,7 @@ def _low_bytes(name: str, data: bytes, packing: str) -> NDArray[np.uint8]:
     if in_planes or image.mode == "CMYK" or packing.startswith("RGBa"):
         raise _out_of_reach("16-bit CMYK, premultiplied alpha or compressed planes")
     image.tile = [tile._replace(args=_for_low_bytes(tile.args)) for tile in image.tile]
-    stored = _load(image)
+    stored = load(image)
     pixels = copy_of(image) if stored is None else stored
     return pixels[..., 1:2] if packing == _DEEP_GREY_ALPHA else pixels[..., :3]
 

@@ -28,6 +28,8 @@ class Batch(DetectionMethods):
     layout: str
     boxes: Any = None
     """For a detection set, a list with each image's float32 (n, 4) corners in output pixels: x1, y1, x2, y2."""
+    masks: Any = None
+    """For a segmentation set, (images, height, width) class numbers."""
     _tracked: Tracked | None = field(default=None, init=False, repr=False)  # Lightning leaves such a field alone.
 
     def _set_boxes(self, tracked: Tracked) -> None:

@@ -22,8 +22,10 @@ from pixfeed.loader.order import Order
 from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.loader.spares import LoopWatch
+from pixfeed.loader.targets import reads_other_files, tracker_for
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.mosaic import Mosaics, render_plainly
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.seek_points import SeekMemory
@@ -78,6 +80,9 @@ class Line:
             self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
         wants_points = seek_memory and not data.image_shape
         self.seek_memory = SeekMemory(len(data), seek_memory, SEEK_PIXELS) if wants_points else None
+        self.render = settings.cache.render if settings.cache else render_plainly
+        mosaics = Mosaics.of(settings.recipe, data, self.render, self.seek_memory)
+        self.render = mosaics.render if mosaics else self.render
         self.chunk_size: float = FIRST_CHUNK
         self.disk = Disk()
         self.first_sound = 0  # No earlier sample can stand in for a skipped batch.
@@ -149,10 +154,7 @@ def _render(
     request.tracker = block.tracker and block.tracker.starting_at(start)
     if (stored := locate(workspace)) is None:
         return
-    if line.settings.cache:
-        line.settings.cache.render(request, stored, block.indices[start:stop])
-    else:
-        request.render(stored)
+    line.render(request, stored, block.indices[start:stop])
     largest = float(line.largest_chunk)
     if not line.settings.shape:
         block.images.update({start + row: image for row, image in own.complete.items()})
@@ -273,12 +275,15 @@ class Feed:
 
     def _block_of(self, epoch: _Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
         settings = self.line.settings
-        return Block(epoch, start, indices, images, Tracker.of(settings.data, indices, settings.recipe))
+        return Block(
+            epoch, start, indices, images, tracker_for(settings.data, indices, settings.recipe, settings.shape)
+        )
 
     def _may_render(self, epoch: int) -> bool:
         """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""
         data = self.line.settings.data
         is_dear = data.image_shape or data.lookahead or (self.line.disk.is_slow and self.line.settings.readers)
+        is_dear = is_dear or reads_other_files(self.line.settings.recipe, data)
         return epoch <= self.epoch + (not is_dear and self._order.given is None)
 
     def _top_up(self) -> None:

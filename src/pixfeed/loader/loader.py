@@ -19,13 +19,14 @@ from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cache.options import Cache, checked_cache
 from pixfeed.loader.cpus import share_of_cpus
 from pixfeed.loader.order import Order
-from pixfeed.loader.padding import pad_multiple, padded, size_axes
+from pixfeed.loader.padding import batch_of_masks, pad_multiple, padded, size_axes
 from pixfeed.loader.profile import Profile
 from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
 from pixfeed.loader.sampling import checked_sampler
 from pixfeed.loader.schedule import SamplerView, Schedule
 from pixfeed.loader.spares import spares_for
 from pixfeed.loader.stretches import Stretch
+from pixfeed.loader.targets import check_targets
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
@@ -122,7 +123,7 @@ class Loader:
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._shape, self._pad = result_shape(recipe, data), pad_multiple(pad)
-        recipe.check_boxes(data.annotations(np.zeros(1, np.int64)) is not None)
+        check_targets(recipe, data)
         self._delivery, self._cache = _delivery(to, device), checked_cache(cache, data)
         self._identity: Identity | None = None
         self._skipped: dict[int, Skipped] = {}
@@ -321,6 +322,8 @@ class Loader:
         batch = Batch(images, self.data.labels[indices], indices, valid, sizes, layout)
         if block.tracker and block.tracker.reports:
             batch._set_boxes(block.tracker.result(numbers))
+        if block.tracker and (masks := block.tracker.masks):
+            batch.masks = batch_of_masks(masks.take(rows), self._pad, masks.masks.ignore)
         return [batch]
 
     def _fail(self, index: int, failure: "Failure") -> None:

@@ -19,13 +19,20 @@ def size_axes(layout: str) -> slice:
     return slice(1, 3) if layout == "CHW" else slice(0, 2)
 
 
-def padded(images: Sequence[NDArray[Any]], layout: str, multiple: int) -> NDArray[Any]:
-    """Each image at the top left, and 0 below it and to its right."""
+def padded(images: Sequence[NDArray[Any]], layout: str, multiple: int, fill: int = 0) -> NDArray[Any]:
+    """Each image at the top left, and `fill` below it and to its right."""
     shape, axes = np.max([image.shape for image in images], axis=0), size_axes(layout)
     shape[axes] += -shape[axes] % multiple
     if isinstance(images, np.ndarray) and images.shape[1:] == tuple(shape):
         return images
     batch = np.zeros((len(images), *shape), images[0].dtype)
+    if fill:
+        batch.fill(fill)
     for room, image in zip(batch, images, strict=True):
         room[tuple(map(slice, image.shape))] = image
     return batch
+
+
+def batch_of_masks(masks: Sequence[NDArray[Any]], multiple: int, ignore: int) -> NDArray[Any]:
+    """(H, W) masks in one array, padded as their images are."""
+    return padded(masks, "HWC", multiple or 1, ignore)

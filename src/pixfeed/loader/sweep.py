@@ -21,6 +21,7 @@ from pixfeed.loader.loader import READERS
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.mosaic import Mosaics
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import Sink
 from pixfeed.rendering.tracking import Tracker
@@ -56,7 +57,10 @@ class Chunk:
         if boxes or any(step.needs_boxes for step in recipe.steps):
             request.tracker = Tracker.of(self.data, self.indices, recipe)
             recipe.check_boxes(request.tracker is not None)
-        request.render(self.stored)
+        if mosaics := Mosaics.of(recipe, self.data):
+            mosaics.render(request, self.stored, self.indices)
+        else:
+            request.render(self.stored)
         return request
 
 

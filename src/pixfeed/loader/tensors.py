@@ -74,6 +74,7 @@ def _without_pixels(batch: Batch) -> Batch:
     for name in _FIELDS:
         setattr(bare, name, getattr(batch, name))
     bare.images = mapped(batch.images, lambda images: np.broadcast_to(np.zeros((), images.dtype), images.shape))
+    bare.masks = None
     return bare
 
 

@@ -157,6 +157,8 @@ def _labels(source: Source, is_recordio: bool) -> Callable[[int], Any]:
     labels = source.labels
     if isinstance(source, Windows):
         raise ValueError("Windows cannot be packed, since each would hold its whole image. Pack their .images.")
+    if source.masks:
+        raise ValueError(f"{source.origin} has masks, which packing would lose. For its photos, leave out masks=.")
     if labels.ndim > 2:
         raise ValueError(f"A label must be a number or a vector to be packed, got the shape {labels.shape[1:]}")
     if is_recordio and labels.dtype.kind == "i" and (labels.astype(np.float32) != labels).any():

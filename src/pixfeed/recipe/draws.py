@@ -39,6 +39,10 @@ class Draws:
         self._keys, self._next = keys, step * _STEP_STRIDE + 1
         self._end = (step + 1) * _STEP_STRIDE
 
+    @property
+    def keys(self) -> Keys:
+        return self._keys
+
     def nested(self, number: int) -> "Draws":
         """For a step inside this one. Its keys come from the far end of this step's counters."""
         return Draws(mix(self._keys + (self._end - number) * _GOLDEN % 2**64), 0)

@@ -23,6 +23,7 @@ from pixfeed.recipe.classic.sizing import CoverCrop, RandomAreaCrop, ResizeInto,
 from pixfeed.recipe.classic.warping import RandomWarp
 from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizontalFlip, RandomVerticalFlip
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
+from pixfeed.recipe.mosaic import Mosaic
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
@@ -41,6 +42,7 @@ STEPS: dict[str, type[Step]] = {
         FillPadding,
         GaussianBlur,
         Letterbox,
+        Mosaic,
         Normalize,
         Pad,
         RandAugment,

@@ -37,6 +37,7 @@ class Edit:
     where: NDArray[np.bool_] | None
     size: Pairs  # afterwards
     is_local: bool = False  # whether each pixel's result depends on that pixel alone, so that a part will do
+    warp: NDArray[np.float64] | None = None  # (samples, 2, 3), if it moves pixels
 
 
 class Raised(Exception):
@@ -51,6 +52,7 @@ class Operation:
     values: Any  # (n,) or (samples, n)
     constants: NDArray[np.float32] | None
     size: Pairs  # afterwards
+    warp: NDArray[np.float64] | None = None  # (samples, 2, 3), if it moves pixels
 
 
 class Pass:

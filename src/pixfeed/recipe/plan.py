@@ -215,7 +215,8 @@ class Plan:
         """
         self._after_affine, where = False, self._among_chosen(where)
         if where is None or where.any():
-            self._pass_for(Edit).edits.append(Edit(function, where, self._moved(size, warp), is_local))
+            view, (after, warp) = self._pass_for(Edit), self._moved(size, warp)
+            view.edits.append(Edit(function, where, after, is_local, warp))
 
     def operate(
         self,
@@ -229,23 +230,23 @@ class Plan:
         self._after_affine, self.operates = False, True
         codes = codes if self._chosen is None else np.where(self._chosen, codes, NOTHING)
         if np.count_nonzero(codes):
-            self._pass_for(Operation).edits.append(Operation(codes, values, constants, self._moved(size, warp)))
+            self._pass_for(Operation).edits.append(Operation(codes, values, constants, *self._moved(size, warp)))
 
     def _pass_for(self, kind: type[Edit] | type[Operation]) -> Pass:
         self._check_held_size()
         return self.passes[-1] if self.passes[-1].holds(kind) else self._pass(fits=True)
 
-    def _moved(self, size: Any, warp: Floats | None) -> Pairs:
-        """Note what an edit or an operation does to the chosen images, and return all the sizes."""
+    def _moved(self, size: Any, warp: Floats | None) -> tuple[Pairs, Floats | None]:
+        """Note what an edit or an operation does to the chosen images, and return all the sizes and warps."""
         chosen = self._chosen
         if size is not None:
             self.size = self._pairs(size if chosen is None else np.where(chosen[:, None], size, self.size))
             self._check_held_size()
         after = self.size
         if warp is not None:
-            matrices = warp if chosen is None else np.where(chosen[:, None, None], warp, np.eye(2, 3))
-            self._moves.append(lambda: Move(after, warp=matrices, cuts=True))
-        return after
+            warp = warp if chosen is None else np.where(chosen[:, None, None], warp, np.eye(2, 3))
+            self._moves.append(lambda: Move(after, warp=warp, cuts=True))
+        return after, warp
 
 
 def _only_erases(operation: Operation) -> bool:

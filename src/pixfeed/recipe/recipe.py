@@ -13,6 +13,7 @@ from pixfeed.kernels.records import DTYPES
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Boxes
 from pixfeed.recipe.draws import Draws, Keys
+from pixfeed.recipe.mosaic import check_comes_first
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pixfeed.rendering.prepared import Prepared
 
 CHANNEL_COUNTS = {"RGB": 3, "BGR": 3, "gray": 1, "RGBA": 4}
+_TELL_MOVES = "Warp with pixfeed's steps, or pass moves_pixels=False if it moves none"
 MIN_INTEGER_LEVELS = 16  # An 8-bit result with fewer is a mistake about units.
 
 
@@ -52,6 +54,7 @@ class Recipe:
     ) -> None:
         for step in steps:
             check_is_step(step)
+        check_comes_first(steps[1:])
         checked = {
             "steps": steps,
             "dtype": arguments.choice(
@@ -72,14 +75,17 @@ class Recipe:
 
         return render_one(self, image, seed)
 
-    def prepare(self, image: Any, boxes: Any = None, seed: int | None = None) -> "Prepared":
+    def prepare(
+        self, image: Any, boxes: Any = None, seed: int | None = None, *, mask: Any = None, ignore: int | None = None
+    ) -> "Prepared":
         """Like calling the recipe, for detection: the result has `.image`, `.boxes` and `.to_source(predictions)`.
 
-        `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it.
+        `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it. A `mask` is a path, an (H, W)
+        array or a Pillow image, and comes back as `.mask`, with `ignore` (by default 255) where a step padded.
         """
         from pixfeed.rendering.prepared import prepare
 
-        return prepare(self, image, boxes, seed)
+        return prepare(self, image, boxes, seed, mask, ignore)
 
     @property
     def is_random(self) -> bool:
@@ -88,11 +94,13 @@ class Recipe:
     def check_boxes(self, given: bool) -> None:
         """Raise if a step needs boxes and none are `given`, or would lose those that are."""
         if given and (step := next((step for step in self.steps if step.hides_moves), None)):
-            raise ValueError(
-                f"Boxes cannot follow {step}. Warp with pixfeed's steps, or pass moves_pixels=False if it moves none"
-            )
+            raise ValueError(f"Boxes cannot follow {step}. {_TELL_MOVES}")
         if not given and (step := next((step for step in self.steps if step.needs_boxes), None)):
             raise ValueError(f"{step} needs boxes, and there are none. Load a detection set, or pass boxes to prepare")
+
+    def check_masks(self) -> None:
+        if step := next((step for step in self.steps if step.hides_moves), None):
+            raise ValueError(f"Masks cannot follow {step}. {_TELL_MOVES}")
 
     def check_floats(self, values: NDArray[np.float32]) -> None:
         """Raise if these values of float images are not in the units that `Normalize` expects."""

@@ -1,5 +1,6 @@
-"""One image with its boxes, and the way back from a model's predictions."""
+"""One image with its boxes or its mask, and the way back from a model's predictions."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +11,13 @@ from pixfeed.recipe import arguments
 from pixfeed.recipe.box_formats import checked_boxes, corners_of, on_source, written
 from pixfeed.recipe.boxes import Floats
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.single import render_one
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.sources.annotations import UNDECLARED, Annotations
+from pixfeed.sources.mask_matching import checked_form
+from pixfeed.sources.masks import IGNORE, Masks, array_fault
+from pixfeed.sources.paths import absolute
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +30,8 @@ class Prepared:
     size: tuple[int, int]
     """The height and width of `image`."""
     source_size: tuple[int, int]
+    mask: NDArray[np.int64] | None
+    """Of `size`, if one was given."""
     _matrix: Floats = field(repr=False)
 
     def to_source(
@@ -35,7 +42,8 @@ class Prepared:
         return written(on_source(corners, self._matrix, self.source_size), to)
 
 
-def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None) -> Prepared:
+def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None, mask: Any, ignore: int | None) -> Prepared:
+    masks = _mask_tracker(recipe, mask, ignore)
     recipe.check_boxes(boxes is not None)
     corners = checked_boxes([] if boxes is None else boxes)
     is_wrong = ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
@@ -46,9 +54,26 @@ def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None) -> Prepare
     given = Annotations(
         np.array([0, count]), np.arange(count), corners.astype(np.float32), np.full((1, 2), UNDECLARED), first
     )
-    tracker = Tracker(given, upright=True, reports=True)  # The boxes are in the recipe's own frame, so nothing turns.
+    tracker = Tracker(given, upright=True, reports=True, masks=masks)  # The boxes are in the recipe's own frame.
     result = render_one(recipe, image, seed, tracker)
     tracked = tracker.result(first)
     height, width = result.shape[1:] if recipe.layout == "CHW" else result.shape[:2]
     left, source_size = tracked.annotations, tuple(tracked.source_sizes[0].tolist())
-    return Prepared(result, left.corners, left.labels, (height, width), source_size, tracked.matrices[0])
+    return Prepared(
+        result, left.corners, left.labels, (height, width), source_size, masks and masks.results[0], tracked.matrices[0]
+    )
+
+
+def _mask_tracker(recipe: Recipe, mask: Any, ignore: int | None) -> MaskTracker | None:
+    if mask is None:
+        if ignore is not None:
+            raise TypeError("ignore is the fill of a mask. Pass mask= too, or leave it out")
+        return None
+    recipe.check_masks()
+    if isinstance(mask, str | os.PathLike):
+        mask = str(absolute(mask))
+    elif fault := array_fault(mask := np.asarray(mask)):
+        raise ValueError(f"The mask {fault}")
+    return MaskTracker(
+        Masks.of([mask], *checked_form(IGNORE if ignore is None else ignore, "int64")), recipe.decoding.exif
+    )

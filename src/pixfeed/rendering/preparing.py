@@ -5,6 +5,8 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.recipe.cropping import Pad
+from pixfeed.recipe.mosaic import mosaic_of
 from pixfeed.recipe.plan import Unfit
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.windows import CropWindow
@@ -48,6 +50,13 @@ def result_shape(recipe: Recipe, data: Source) -> tuple[int, int, int] | None:
     return size and recipe.shape(size, count)
 
 
+def after_mosaic(recipe: Recipe) -> Recipe:
+    """For canvases that are joined already. The other steps keep their places, and so their random numbers."""
+    if not mosaic_of(recipe.steps):
+        return recipe
+    return Recipe(Pad(0), *recipe.steps[1:], dtype=recipe.dtype, layout=recipe.layout, channels=recipe.channels)
+
+
 def load_kernels(recipe: Recipe, data: Source) -> None:
     from pixfeed.rendering.workspace import Workspace
 
@@ -55,12 +64,12 @@ def load_kernels(recipe: Recipe, data: Source) -> None:
     operations = False
     with suppress(Unfit):
         sizes = np.array([shape[:2] if shape else PROBE_SIZE], np.int64)
-        plan = recipe.plan(sizes, channel_count(recipe, data), np.zeros(1, np.uint64))
+        plan = after_mosaic(recipe).plan(sizes, channel_count(recipe, data), np.zeros(1, np.uint64))
         float_passes = any(view.affine for view in plan.passes[:-1])
         operations = plan.operates
     Workspace().compile(
         files=not shape or bool(data.backing(np.zeros(1, np.int64))),
-        levels=not floats,
-        floats=floats or float_passes,
+        levels=not floats or bool(data.masks),
+        floats=floats or float_passes or bool(data.masks and not 0 <= data.masks.ignore <= 255),
         operations=operations,
     )

@@ -65,7 +65,7 @@ class Request:
     seek_slots: SeekSlots | None = None
     is_cancelled: Callable[[], bool] = bool
     failures: dict[int, Failure] = field(default_factory=dict)
-    tracker: Tracker | None = None  # if the samples have boxes
+    tracker: Tracker | None = None  # if the samples have boxes or masks
     slow_rows: list[int] = field(default_factory=list)  # those that Pillow decoded
     _siblings: Siblings | None = None  # if the samples are windows
     _clock: int = field(default_factory=perf_counter_ns)
@@ -277,6 +277,10 @@ class Request:
                 images["state"][drawn["state"] == records.DECLINED] = records.DECLINED
             if is_large:
                 self.workspace.trim_scratch()
+            if self.tracker and self.tracker.masks:
+                declined = {*(images["state"] == records.DECLINED).nonzero()[0].tolist()}
+                faults = self.tracker.follow_masks(rows, declined, plan, self.workspace)
+                self.failures.update({int(rows[i]): Failure(reason) for i, reason in faults.items()})
             self.sink.filled(rows[images["state"] != records.DECLINED])
         self._lap("rendering")
 

@@ -1,8 +1,10 @@
 """Follows samples' boxes from their annotations, through the plans, to the results."""
 
 import copy
+from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,10 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.windows import Windows
+
+if TYPE_CHECKING:
+    from pixfeed.rendering.masks import MaskTracker
+    from pixfeed.rendering.workspace import Workspace
 
 Rows = NDArray[np.int64]
 
@@ -27,6 +33,14 @@ class Tracked:
     matrices: Floats  # as `Plan.matrices`
     content: NDArray[np.float32]  # as `Plan.content`
 
+    def take(self, rows: Rows) -> "Tracked":
+        return Tracked(self.annotations.take(rows), self.source_sizes[rows], self.matrices[rows], self.content[rows])
+
+    @classmethod
+    def join(cls, parts: list["Tracked"]) -> "Tracked":
+        columns = zip(*((part.source_sizes, part.matrices, part.content) for part in parts), strict=True)
+        return cls(Annotations.join([part.annotations for part in parts]), *map(np.concatenate, columns))
+
 
 class Tracker:
     """Hands plans their boxes and, if it `reports`, notes where they went. Threads may share it, on different rows.
@@ -34,7 +48,16 @@ class Tracker:
     Boxes are placed on the `upright` picture, or else on the picture as it is stored.
     """
 
-    def __init__(self, annotations: Annotations, upright: bool, reports: bool, picture_count: int = 0) -> None:
+    def __init__(
+        self,
+        annotations: Annotations,
+        upright: bool,
+        reports: bool,
+        picture_count: int = 0,
+        masks: "MaskTracker | None" = None,
+    ) -> None:
+        self.masks = masks
+        self._adopted: dict[int, tuple[Tracked, int]] = {}  # by row: what another tracker found, and the row there
         self.annotations, self.upright, self.reports = annotations, upright, reports
         self.picture_count = picture_count  # of a source of windows
         count, boxes = len(annotations), len(annotations.labels)
@@ -45,10 +68,12 @@ class Tracker:
         self._source_sizes, self._matrices = np.zeros((count, 2), np.int64), np.zeros((count, 3, 3))
 
     @classmethod
-    def of(cls, data: Source, indices: Rows, recipe: Recipe) -> "Tracker | None":
+    def of(cls, data: Source, indices: Rows, recipe: Recipe, masks: "MaskTracker | None" = None) -> "Tracker | None":
         """A source that has `annotations` but not `has_boxes` gives them to the plans alone, as windows do."""
         annotations, count = data.annotations(indices), len(data.images) if isinstance(data, Windows) else 0
-        return None if annotations is None else cls(annotations, recipe.decoding.exif, data.has_boxes, count)
+        if annotations is None and masks:
+            annotations = Annotations.background(len(indices))
+        return None if annotations is None else cls(annotations, recipe.decoding.exif, data.has_boxes, count, masks)
 
     @property
     def pictures(self) -> NDArray[np.int64] | None:
@@ -102,8 +127,26 @@ class Tracker:
                 self._source_sizes[rows] = sources
                 self._matrices[rows, :, :2] *= (plan.source_size / sources)[:, None, ::-1]
 
+    def follow_masks(self, rows: Rows, left_out: Container[int], plan: Plan, workspace: "Workspace") -> dict[int, str]:
+        """Render the masks of a plan's rows, but for the positions `left_out`. Return what is wrong, by position."""
+        if not self.masks:
+            return {}
+        rows = self._first + rows
+        sizes = plan.source_size if (sources := self._sources(rows, plan.source_size)) is None else sources
+        return self.masks.follow(rows, left_out, plan, sizes, self._orientations[rows], workspace)
+
+    def adopt(self, other: "Tracker", tracked: Tracked) -> None:
+        """Let this request's results be those of another tracker, whose images were made of several."""
+        self._adopted.update({self._first + row: (tracked, row) for row in range(len(tracked.matrices))})
+        if self.masks and other.masks:
+            for row, mask in other.masks.results.items():
+                self.masks.keep(self._first + row, mask)
+
     def result(self, rows: Rows) -> Tracked:
         """For rows that have been rendered. It shares no memory with the tracker or the source."""
+        if self._adopted:
+            runs = groupby((self._adopted[row] for row in rows.tolist()), lambda entry: entry[0])
+            return Tracked.join([tracked.take(np.array([row for _, row in run])) for tracked, run in runs])
         taken = replace(self.annotations, corners=self._corners).take(rows)
         is_left: Any = (taken.corners[:, 2:] > taken.corners[:, :2]).all(axis=1)
         left = taken if is_left.all() else taken.keep(is_left)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.fingerprints import digest_samples
 from pixfeed.sources.labels import NO_LABEL, are_class_numbers
+from pixfeed.sources.masks import Masks
 from pixfeed.sources.splitting import choose_validation
 from pixfeed.sources.stored import Backing, Stored
 from pixfeed.sources.wording import counted, some
@@ -80,6 +81,9 @@ class Source(ABC):
 
     label_faults: Sequence[tuple[str, str]] = ()
     """The place and kind of each label that opening left out, such as one without a photo."""
+
+    masks: Masks | None = None
+    """In a segmentation set, the path of each sample's mask, or its array."""
 
     _annotations: Annotations | None = None
 
@@ -173,12 +177,12 @@ class Source(ABC):
     def __getitem__(self, index: Any) -> "Sample | Source":
         """One sample for a number; a subset for a slice, a list of indices or a mask."""
         if isinstance(index, slice):
-            return self._subset(np.arange(*index.indices(len(self)), dtype=np.int64))
+            return self._taken(np.arange(*index.indices(len(self)), dtype=np.int64))
         indices = np.asarray(index)
         if indices.dtype == bool and indices.ndim == 1:
             if len(indices) != len(self):
                 raise IndexError(f"The mask has {len(indices):,} entries for {counted(len(self), 'sample')}.")
-            return self._subset(np.flatnonzero(indices))
+            return self._taken(np.flatnonzero(indices))
         if indices.ndim > 1 or (indices.size and indices.dtype.kind not in "iu"):
             raise TypeError(f"Index a source with a whole number, a list of them, a slice or a mask, not {index!r:.80}")
         outside = indices[(indices < -len(self)) | (indices >= len(self))]
@@ -186,7 +190,12 @@ class Source(ABC):
             raise IndexError(f"There is no sample {outside[0]} among {len(self):,}.")
         if indices.ndim == 0:
             return self.sample(operator.index(index) % len(self))
-        return self._subset(indices.astype(np.int64) % max(len(self), 1))
+        return self._taken(indices.astype(np.int64) % max(len(self), 1))
+
+    def _taken(self, indices: NDArray[np.int64]) -> "Source":
+        subset = self._subset(indices)
+        subset.masks = self.masks and self.masks.take(indices)
+        return subset
 
     def _subset(self, indices: NDArray[np.int64]) -> "Source":
         return Subset(self, indices)
@@ -205,7 +214,7 @@ class Source(ABC):
             labels = f"labels from {self.labels.min()} to {self.labels.max()}"
         shape = " of {}×{}×{}".format(*self.image_shape) if self.image_shape else ""
         origin = f" from {self.origin}" if self.origin else ""
-        return f"<Source: {counted(len(self), 'image')}{shape}{origin}, {labels}>"
+        return f"<Source: {counted(len(self), 'image')}{shape}{origin}, {labels}{', with masks' if self.masks else ''}>"
 
 
 class Subset(Source):
@@ -215,7 +224,7 @@ class Subset(Source):
         self.whole, self.indices = whole, indices
         self.classes, self.labels = list(whole.classes), whole.labels[indices]
         self.ignored, self.origin, self.has_boxes = whole.ignored, whole.origin, whole.has_boxes
-        self.label_faults = whole.label_faults
+        self.label_faults, self.masks = whole.label_faults, whole.masks and whole.masks.take(indices)
         self.block_bytes, self.lookahead = whole.block_bytes, whole.lookahead
 
     @property

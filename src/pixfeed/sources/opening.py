@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.sources import arrays, datasets, files, folders, globs, lists, windows
+from pixfeed.sources import arrays, datasets, files, folders, globs, lists, mask_matching, windows
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
 from pixfeed.sources.detection import opening as detection
@@ -60,7 +60,8 @@ def open(
         classes: The class names in the order of their numbers. A sample of any other class is an error.
         labels: A number, name or vector for each sample, or a function from a sample's key to one. For a table,
             the name of a column or a list of them. `False` for no labels.
-        options: What only some kinds of data set take. One that does not apply is an error.
+        options: What only some kinds of data set take. One that does not apply is an error. Any takes `masks=`
+            for segmentation: a folder, a glob or paths, matched by name; a function of an image's path; or arrays.
     """
     options |= {"root": root, "classes": None if classes is None else checked_classes(classes) or None}
     options |= {"labels": labels}
@@ -74,6 +75,8 @@ def open(
 
 
 def _open(value: Any, options: dict[str, Any]) -> Source:
+    if options.keys() & mask_matching.OPTIONS:
+        return mask_matching.open_with_masks(_open, value, options)
     if isinstance(value, Source):
         return _join([value], options) if options else value
     if datasets.is_dataset(value):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.mosaic import check_comes_first
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import check_is_step
@@ -27,6 +28,7 @@ class _Chooser(Step):
             check_is_step(step)
             if isinstance(step, Normalize):
                 raise ValueError(f"{type(self).__name__} would normalise only some images. Put Normalize after it")
+        check_comes_first(steps)
         if (depth := 1 + max(getattr(step, "_depth", 0) for step in steps)) > MAX_DEPTH:
             raise ValueError(f"Steps can be nested at most {MAX_DEPTH} deep")
         self._keep(transforms=tuple(steps), _depth=depth, selective=all(step.selective for step in steps))

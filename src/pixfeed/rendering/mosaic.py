@@ -1,0 +1,162 @@
+"""Renders what shows of each mosaic's photos, joins them, and takes the result through the recipe's other steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixfeed.recipe.mosaic import Mosaic, Tiles, mosaic_of
+from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.masks import MaskTracker
+from pixfeed.rendering.preparing import after_mosaic, channel_count, holds_floats
+from pixfeed.rendering.request import Failure, Request
+from pixfeed.rendering.seek_points import SeekMemory
+from pixfeed.rendering.sinks import IntoOwnArrays, Rows
+from pixfeed.rendering.tracking import Tracked, Tracker
+from pixfeed.sources import Source
+from pixfeed.sources.annotations import UNDECLARED, Annotations
+from pixfeed.sources.masks import Masks
+from pixfeed.sources.stored import Pixels, Stored
+
+ATTEMPTS = 32  # at finding a partner that can be read
+Render = Callable[[Request, Stored, Rows], None]  # given the samples' indices too
+
+
+@dataclass(frozen=True, slots=True)
+class _Cut:
+    """Tiles that were rendered together."""
+
+    numbers: Rows
+    images: list[NDArray[Any]]
+    masks: list[NDArray[Any]]
+    tracked: Tracked | None
+
+
+def render_plainly(request: Request, stored: Stored, _: Rows) -> None:
+    request.render(stored)
+
+
+class Mosaics:
+    """Threads may share it."""
+
+    def __init__(
+        self,
+        mosaic: Mosaic,
+        recipe: Recipe,
+        data: Source,
+        render: Render,
+        seek_memory: SeekMemory | None,
+    ) -> None:
+        self._mosaic, self._data, self._render, self._seek_memory = mosaic, data, render, seek_memory
+        self._dtype = "float32" if holds_floats(data) else "uint8"
+        fill = np.full(channel_count(recipe, data), mosaic.fill, self._dtype)
+        self._fill = (fill[::-1] if recipe.channels == "BGR" else fill)[:, None, None]
+        self._tile_options: dict[str, Any] = recipe.options() | {"dtype": self._dtype, "layout": "CHW"}
+        self._tile_options["channels"] = recipe.channels.replace("BGR", "RGB")
+        self._rest = after_mosaic(recipe)
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, data: Source, render: Render = render_plainly, seek_memory: SeekMemory | None = None
+    ) -> "Mosaics | None":
+        """None if the recipe has no mosaic. `render` draws the photos."""
+        return (mosaic := mosaic_of(recipe.steps)) and cls(mosaic, recipe, data, render, seek_memory)
+
+    def render(self, request: Request, stored: Stored, indices: Rows) -> None:
+        tiles = self._mosaic.tiles(request.keys)
+        cuts = self._cut_all(request, tiles, stored, indices)
+        rows = np.array([row for row in range(len(indices)) if row not in request.failures], np.int64)
+        if cuts is None or not len(rows):
+            return
+        count, size = len(indices), self._mosaic.fixed_size
+        canvases = np.empty((count, len(self._fill), *size), self._dtype)
+        canvases[:] = self._fill
+        _paste(canvases, tiles, cuts, [cut.images for cut in cuts])
+        rest = Request(self._rest, request.keys, request.sink, request.workspace, None, request.is_cancelled)
+        if (tracker := request.tracker) and cuts[0].tracked:
+            masks = tracker.masks and self._joined_masks(tracker.masks, tiles, cuts, count)
+            rest.tracker = Tracker(_joined_boxes(tiles, cuts, count), True, tracker.reports, masks=masks)
+        rest.render(Pixels(canvases.transpose(0, 2, 3, 1), rows), rows)
+        request.failures.update(rest.failures)
+        if tracker and rest.tracker and cuts[0].tracked:
+            tracker.adopt(rest.tracker, _seen_from_own_photo(rest.tracker.result(np.arange(count)), tiles, cuts[0]))
+
+    def _cut_all(self, request: Request, tiles: Tiles, stored: Stored, indices: Rows) -> list[_Cut] | None:
+        """The samples' own photos first. A partner that fails is replaced, and is reported when its own turn comes."""
+        data, recipe = self._data, Recipe(tiles, **self._tile_options)
+        cut, failures = self._cut(request, recipe, np.flatnonzero(tiles.corners == 0), stored, indices)
+        request.failures.update(failures)
+        cuts, wanted = [cut], np.flatnonzero((tiles.corners > 0) & ~np.isin(tiles.samples, list(failures)))
+        for attempt in range(ATTEMPTS + 1):
+            if cut is None:
+                return None
+            if not len(wanted):
+                break
+            samples = tiles.samples[wanted]
+            partners = self._mosaic.partners(request.keys[samples], tiles.corners[wanted], attempt, len(data))
+            partners = partners if attempt < ATTEMPTS else indices[samples]
+            if data.lookahead:
+                data.prefetch(partners)
+            cut, failures = self._cut(request, recipe, wanted, data.locate(partners), partners)
+            cuts.append(cut)
+            wanted = wanted[sorted(failures)]
+            if attempt == ATTEMPTS:
+                request.failures.update({int(samples[row]): failure for row, failure in failures.items()})
+        return None if cut is None else [cut for cut in cuts if cut]
+
+    def _cut(
+        self, request: Request, recipe: Recipe, numbers: Rows, stored: Stored, indices: Rows
+    ) -> tuple[_Cut | None, dict[int, Failure]]:
+        """None if the request is cancelled."""
+        sink, slots = IntoOwnArrays(recipe), self._seek_memory and self._seek_memory.slots(indices)
+        own = Request(recipe, numbers.astype(np.uint64), sink, request.workspace, slots, request.is_cancelled)
+        if request.tracker:
+            taken = request.tracker.masks and self._data.masks and self._data.masks.take(indices)
+            mask_tracker = taken and MaskTracker(taken, recipe.decoding.exif, as_rendered=True)
+            own.tracker = Tracker.of(self._data, indices, recipe, mask_tracker)
+        self._render(own, stored, indices)
+        if request.is_cancelled():
+            return None, {}
+        rows = [row for row in range(len(numbers)) if row not in own.failures]
+        masks = [own.tracker.masks.results[row] for row in rows] if own.tracker and own.tracker.masks else []
+        tracked = own.tracker and own.tracker.result(np.array(rows, np.int64))
+        return _Cut(numbers[rows], [sink.images[row] for row in rows], masks, tracked), own.failures
+
+    def _joined_masks(self, tracker: MaskTracker, tiles: Tiles, cuts: list[_Cut], count: int) -> MaskTracker:
+        ignore, pieces = tracker.masks.ignore, [cut.masks for cut in cuts]
+        is_narrow = 0 <= ignore <= 255 and all(mask.dtype == np.uint8 for masks in pieces for mask in masks)
+        canvases = np.full((count, *self._mosaic.fixed_size), ignore, np.uint8 if is_narrow else np.int32)
+        _paste(canvases, tiles, cuts, pieces)
+        return MaskTracker(Masks.of(canvases, ignore, tracker.masks.dtype), exif=False, as_rendered=True)
+
+
+def _paste(canvases: NDArray[Any], tiles: Tiles, cuts: list[_Cut], pieces: list[list[NDArray[Any]]]) -> None:
+    for cut, own in zip(cuts, pieces, strict=True):
+        for number, piece in zip(cut.numbers.tolist(), own, strict=True):
+            if tiles.shows[number]:
+                (top, left), (height, width) = tiles.places[number].tolist(), piece.shape[-2:]
+                canvases[tiles.samples[number], ..., top : top + height, left : left + width] = piece
+
+
+def _joined_boxes(tiles: Tiles, cuts: list[_Cut], count: int) -> Annotations:
+    """Each mosaic's boxes, in its pixels."""
+    numbers = np.concatenate([cut.numbers for cut in cuts])
+    order = numbers.argsort()
+    boxes = Annotations.join([cut.tracked.annotations for cut in cuts if cut.tracked]).take(order)
+    firsts = tiles.samples[numbers[order]].searchsorted(np.arange(count + 1))
+    corners = boxes.corners + np.tile(tiles.places[numbers[order], ::-1], 2)[boxes.owners].astype(np.float32)
+    ids = boxes.image_ids[firsts[:-1].clip(max=len(boxes) - 1)]
+    return Annotations(boxes.starts[firsts], boxes.labels, corners, np.full((count, 2), UNDECLARED), ids, boxes.extras)
+
+
+def _seen_from_own_photo(tracked: Tracked, tiles: Tiles, own: _Cut) -> Tracked:
+    """The way back from a mosaic leads to the sample's own photo."""
+    if own.tracked is None:
+        return tracked
+    rows, placing = tiles.samples[own.numbers], own.tracked.matrices.copy()
+    placing[:, :2, 2] += tiles.places[own.numbers, ::-1]
+    sizes, matrices = tracked.source_sizes.copy(), tracked.matrices.copy()
+    sizes[rows], matrices[rows] = own.tracked.source_sizes, matrices[rows] @ placing
+    return replace(tracked, source_sizes=sizes, matrices=matrices)

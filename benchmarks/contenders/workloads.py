@@ -14,7 +14,7 @@ TINY, TINY_PAD, TINY_COUNT = 32, 4, 50_000
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
-SIDES = {"train": CROP, "eval": CROP, "single": CROP, "letterbox": BOX, "arrays": TINY, "ssd": 300}
+SIDES = {"train": CROP, "eval": CROP, "single": CROP, "letterbox": BOX, "arrays": TINY, "ssd": 300, "masks": 512}
 SIDES |= dict.fromkeys(RECIPES, CROP)
 SHUFFLED = ("train", "arrays", *RECIPES)
 

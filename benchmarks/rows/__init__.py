@@ -8,6 +8,7 @@ from . import (
     containers,
     costs,
     detection,
+    mosaic_and_masks,
     mxnet,
     opening,
     photos,
@@ -26,6 +27,7 @@ ROWS += opening.ROWS
 ROWS += mxnet.ROWS
 ROWS += training.ROWS
 ROWS += detection.ROWS
+ROWS += mosaic_and_masks.ROWS
 ROWS += singa.ROWS
 ROWS += ray_data.ROWS
 ROWS += cached.ROWS

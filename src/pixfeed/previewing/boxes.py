@@ -23,17 +23,17 @@ def with_boxes(tile: Image.Image, batch: Batch, row: int, classes: list[str]) ->
     for i in order:
         left, top, right, bottom = boxes[i]
         left, top = min(left, tile.width - 1), min(top, tile.height - 1)
-        draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), None, _colour(labels[i]), LINE_WIDTH)
+        draw.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), None, colour_of(labels[i]), LINE_WIDTH)
     flags = {" (crowd)": batch.crowd[row], " (difficult)": batch.difficult[row]}
     for i in order[:MAX_TAGS]:
         name = classes[labels[i]] if 0 <= labels[i] < len(classes) else str(labels[i])
         text, font = fitted(name + "".join(word for word, flag in flags.items() if flag[i]), tile.width)
         width = round(font.getlength(text)) + 2 * TAG_MARGIN
         left, top = max(min(boxes[i][0], tile.width - width), 0), max(boxes[i][1] - TAG_HEIGHT, 0)
-        draw.rectangle((left, top, left + width - 1, top + TAG_HEIGHT - 1), _colour(labels[i]))
+        draw.rectangle((left, top, left + width - 1, top + TAG_HEIGHT - 1), colour_of(labels[i]))
         draw.text((left + TAG_MARGIN, top), text, "black", font)
     return tile, counted(len(labels), "box", "boxes")
 
 
-def _colour(label: int) -> tuple[int, ...]:
+def colour_of(label: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * GOLDEN_RATIO % 1, 0.6, 1))

@@ -3,9 +3,7 @@
 import io
 import math
 import os
-import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.atomic import write_atomically
-from pixfeed.errors import DataError
 from pixfeed.loader import Batch, Loader, Skipped
 from pixfeed.previewing.boxes import with_boxes
 from pixfeed.previewing.captions import label_text, short_key
 from pixfeed.previewing.files import checked_format, write_sheet
+from pixfeed.previewing.masks import with_mask
 from pixfeed.previewing.sheet import Tile, contact_sheet, thumbnail
 from pixfeed.previewing.undoing import has_mean_image, to_picture, with_plain_means
 from pixfeed.recipe.arguments import whole_number
@@ -64,7 +62,7 @@ def preview(
     seed: int = 0,
     on_error: str | None = None,
 ) -> Preview:
-    """Draw `count` samples from all over the data as the model sees them, with `Normalize` undone and any boxes.
+    """Draw `count` samples from all over the data as the model sees them, with `Normalize` undone, and boxes and masks.
 
     Give a source and a recipe, or a loader, which lends both and its `on_error`, and is not advanced.
     """
@@ -82,36 +80,29 @@ def preview(
     batch_size = max(min(len(chosen), BATCH_VALUES // math.prod(shape)), 1) if shape else 1
 
     def load(recipe: Recipe) -> Loader:
-        return Loader(data[chosen], recipe, batch_size, seed=seed, rank=0, world_size=1, on_error=on_error or "raise")
+        options: dict[str, Any] = {"seed": seed, "rank": 0, "world_size": 1, "on_error": on_error or "raise"}
+        return Loader(data, recipe, batch_size, sampler=chosen, seek_memory=0, **options)
 
     tiles, floats = [], holds_floats(data)
-    with _numbered_as_in_the_whole(chosen), load(recipe) as loader:
+    with load(recipe) as loader:
         for batch, images in _undoable(loader, load):
-            for row, index in enumerate(chosen[batch.indices].tolist()):
+            for row, index in enumerate(batch.indices.tolist()):
                 picture = thumbnail(to_picture(images[row], recipe, floats))
+                if data.masks:
+                    picture, classes = with_mask(picture, batch.masks[row], data.masks.ignore)
                 if data.has_boxes:
                     picture, label = with_boxes(picture, batch, row, data.classes)
                 else:
                     label = label_text(batch.labels[row], data.classes)
+                    label = "; ".join(filter(None, (label, classes))) if data.masks else label
                 tiles.append(Tile(index, picture, label, short_key(data.key(index))))
-    skipped = [Skipped(int(chosen[one.index]), one.key, one.reason) for one in loader.skipped]
-    return Preview(contact_sheet(tiles), tiles, skipped, data.origin)
+    return Preview(contact_sheet(tiles), tiles, loader.skipped, data.origin)
 
 
 def _spread(length: int, count: int, seed: int) -> NDArray[np.int64]:
     """One index from each of `count` equal stretches, because most data sets are sorted by class."""
     edges = np.unique(np.arange(count + 1) * length // count)
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
-
-
-@contextmanager
-def _numbered_as_in_the_whole(chosen: NDArray[np.int64]) -> Iterator[None]:
-    """The loader's errors give a sample's place among the chosen, which would mislead."""
-    try:
-        yield
-    except DataError as error:
-        error.args = (re.sub(r"(?<=^Sample )\d+", lambda place: str(chosen[int(place[0])]), str(error)),)
-        raise
 
 
 def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tuple[Batch, NDArray[Any]]]:

@@ -40,7 +40,7 @@ def dataset(
     on_error: str = "raise",
     shuffle_memory: int = SHUFFLE_MEMORY,
 ) -> Dataset:
-    """One row for each sample: `image`, `label`, `index` and, for a detection set, `boxes`.
+    """One row for each sample: `image`, `label`, `index`, and `boxes` or `mask` where the data has them.
 
     The rows are those that one `Loader` with these options gives. The data set's first run is `epoch`, and each further
     run the next one. `data` is a source, or anything that `pf.open` takes.
@@ -59,6 +59,7 @@ class _Samples(Datasource):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         Loader(data, recipe, 1, **order, **options)  # Bad arguments are refused here, and not on the cluster.
+        recipe.check_unmixed()
         shape = result_shape(recipe, data)
         self._image_bytes = shape and math.prod(shape) * np.dtype(recipe.dtype).itemsize
         self._rows = UNKNOWN_SIZE_ROWS
@@ -66,7 +67,8 @@ class _Samples(Datasource):
             self._rows = min(max(BLOCK_BYTES // self._image_bytes, 1), BLOCK_ROWS)
         self._options: dict[str, Any] = options | {"batch_size": self._rows if shape else 1}
         self._order = Loader(data, recipe, **order, **self._options).order
-        self._job, self._epoch = ray.put((data, recipe)), epoch
+        self._job, self._epoch = ray.put((data, recipe)), epoch - 1
+        self._run: tuple[Any, int] = None, 0
 
     def get_name(self) -> str:
         return "Pixfeed"
@@ -74,11 +76,18 @@ class _Samples(Datasource):
     def estimate_inmemory_data_size(self) -> int | None:
         return self._image_bytes and self._image_bytes * len(self._order)
 
+    def _epoch_of(self, context: Any) -> int:
+        """Ray's own count of runs starts anew in each derived data set, which would repeat the first epoch."""
+        if context is None:  # Ray is only asking for sizes.
+            return self._epoch + 1
+        if context is not self._run[0] or context._execution_idx != self._run[1]:  # One run may read this twice.
+            self._epoch, self._run = self._epoch + 1, (context, context._execution_idx)
+        return self._epoch
+
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[ReadTask]:
-        # Ray's own file readers count a data set's runs in this way, to shuffle anew.
-        epoch, count = self._epoch + (data_context._execution_idx if data_context else 0), len(self._order)
+        epoch, count = self._epoch_of(data_context), len(self._order)
         cpus = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         size = max(-(-count // parallelism), min(TASK_BLOCKS * self._rows, -(-count // cpus)))
         return [
@@ -108,7 +117,7 @@ def _blocks(job: Any, options: dict[str, Any], epoch: int, stretch: Stretch, row
 
 def _columns(batches: list[Batch]) -> dict[str, Any]:
     """Images of unknown size come one a batch, since they may differ."""
-    names = {"image": "images", "label": "labels", "index": "indices", "boxes": "boxes"}
+    names = {"image": "images", "label": "labels", "index": "indices", "boxes": "boxes", "mask": "masks"}
     parts = {column: [getattr(batch, name) for batch in batches] for column, name in names.items()}
     return {
         column: values[0] if len(values) == 1 else [row for value in values for row in value]

@@ -293,3 +293,16 @@ def test_bad_arguments(paths):
     ]:
         with pytest.raises(error, match=message):
             make()
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_mosaics_and_views(tmp_path, encoded):
+    data, cache = pf.open(write_random(tmp_path, 8)), pf.Cache(encoded=encoded)
+    assert compare(data, pf.Recipe(pf.Mosaic(32)), cache) >= len(data)
+    data = open_paths(write_photos(tmp_path, 8))
+    recipe = pf.Recipe(pf.Views([pf.RandomResizedCrop(20), pf.RandomResizedCrop(9)]))
+    plain, cached = pf.Loader(data, recipe, 8), pf.Loader(data, recipe, 8, cache=cache)
+    for _ in range(3):
+        (expected,), (batch,) = plain, cached
+        assert all(map(np.array_equal, expected.images, batch.images))
+    assert cached.profile.cached_files >= len(data)

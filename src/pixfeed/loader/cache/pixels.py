@@ -35,7 +35,7 @@ class KeepingRequest(Request):
     @classmethod
     def of(cls, request: Request, shrink: int | None, room: Callable[[int], int], keep: Keep) -> "KeepingRequest":
         """It shares the request's sink and failures."""
-        shared = {field.name: getattr(request, field.name) for field in fields(request)}
+        shared = {field.name: getattr(request, field.name) for field in fields(Request)}
         return cls(**shared, shrink=shrink, room=room, keep=keep)
 
     def draw_held(self, entries: Records, addresses: Numbers, rows: Rows) -> None:

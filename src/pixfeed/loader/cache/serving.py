@@ -99,9 +99,10 @@ def _key(options: Cache, data: Source, images: Source, recipe: Recipe) -> str:
     """Whatever decides the contents, besides the tags. Names only keep data sets from replacing each other's."""
     form: tuple[object, ...] = ("encoded",)
     if not options.encoded:
-        has_boxes = data.annotations(np.zeros(1, np.int64)) is not None  # They need the EXIF even where it is ignored.
+        # Only for boxes and masks is the file's own orientation found out, whatever the pixels need.
+        is_tracked = bool(data.masks) or data.annotations(np.zeros(1, np.int64)) is not None
         channels, decoding = recipe.channels.replace("BGR", "RGB"), recipe.decoding
-        form = (options.shrink, channels, decoding, has_boxes and not decoding.exif, version("pillow"))
+        form = (options.shrink, channels, decoding, is_tracked, version("pillow"))
     names = [images.key(index) for index in spread(len(images), NAMES_IN_KEY)]
     return hashlib.sha256(ascii((os.geteuid(), form, len(images), names)).encode()).hexdigest()[:32]
 

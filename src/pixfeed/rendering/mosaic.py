@@ -1,5 +1,6 @@
 """Renders what shows of each mosaic's photos, joins them, and takes the result through the recipe's other steps."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,14 +12,14 @@ from pixfeed.recipe.mosaic import Mosaic, Tiles, mosaic_of
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.preparing import after_mosaic, channel_count, holds_floats
-from pixfeed.rendering.request import Failure, Request
+from pixfeed.rendering.request import Request
 from pixfeed.rendering.seek_points import SeekMemory
 from pixfeed.rendering.sinks import IntoOwnArrays, Rows
 from pixfeed.rendering.tracking import Tracked, Tracker
 from pixfeed.sources import Source
 from pixfeed.sources.annotations import UNDECLARED, Annotations
 from pixfeed.sources.masks import Masks
-from pixfeed.sources.stored import Pixels, Stored
+from pixfeed.sources.stored import FileRanges, Pixels, Stored, combined
 
 ATTEMPTS = 32  # at finding a partner that can be read
 Render = Callable[[Request, Stored, Rows], None]  # given the samples' indices too
@@ -32,6 +33,13 @@ class _Cut:
     images: list[NDArray[Any]]
     masks: list[NDArray[Any]]
     tracked: Tracked | None
+
+    @classmethod
+    def of(cls, request: Request, sink: IntoOwnArrays, numbers: Rows) -> "_Cut":
+        rows, tracker = [row for row in range(len(numbers)) if row not in request.failures], request.tracker
+        masks = [tracker.masks.results[row] for row in rows] if tracker and tracker.masks else []
+        tracked = tracker and tracker.result(np.array(rows, np.int64))
+        return cls(numbers[rows], [sink.images[row] for row in rows], masks, tracked)
 
 
 def render_plainly(request: Request, stored: Stored, _: Rows) -> None:
@@ -71,7 +79,9 @@ class Mosaics:
         if cuts is None or not len(rows):
             return
         count, size = len(indices), self._mosaic.fixed_size
-        canvases = np.empty((count, len(self._fill), *size), self._dtype)
+        shape = (count, len(self._fill), *size)
+        room = request.workspace.planes(length := math.prod(shape) * self._fill.itemsize)
+        canvases = room[:length].view(self._dtype).reshape(shape)
         canvases[:] = self._fill
         _paste(canvases, tiles, cuts, [cut.images for cut in cuts])
         rest = Request(self._rest, request.keys, request.sink, request.workspace, None, request.is_cancelled)
@@ -84,45 +94,50 @@ class Mosaics:
             tracker.adopt(rest.tracker, _seen_from_own_photo(rest.tracker.result(np.arange(count)), tiles, cuts[0]))
 
     def _cut_all(self, request: Request, tiles: Tiles, stored: Stored, indices: Rows) -> list[_Cut] | None:
-        """The samples' own photos first. A partner that fails is replaced, and is reported when its own turn comes."""
-        data, recipe = self._data, Recipe(tiles, **self._tile_options)
-        cut, failures = self._cut(request, recipe, np.flatnonzero(tiles.corners == 0), stored, indices)
-        request.failures.update(failures)
-        cuts, wanted = [cut], np.flatnonzero((tiles.corners > 0) & ~np.isin(tiles.samples, list(failures)))
+        """None if cancelled. A partner that fails is replaced, and is reported when its own turn comes."""
+        recipe, cuts = Recipe(tiles, **self._tile_options), []
+        numbers = np.argsort(tiles.corners > 0, kind="stable")
         for attempt in range(ATTEMPTS + 1):
-            if cut is None:
+            samples, corners = tiles.samples[numbers], tiles.corners[numbers]
+            partners = self._mosaic.partners(request.keys[samples], corners, attempt, len(self._data))
+            chosen = np.where((corners > 0) & (attempt < ATTEMPTS), partners, indices[samples])
+            located = self._locate(chosen) if attempt else self._locate_beside(stored, len(indices), chosen)
+            done = self._cut(request, recipe, numbers, sink := IntoOwnArrays(recipe), located, chosen)
+            if request.is_cancelled():
                 return None
-            if not len(wanted):
+            cuts.append(_Cut.of(done, sink, numbers))
+            for row, failure in done.failures.items():
+                if not corners[row] or attempt == ATTEMPTS:
+                    request.failures[int(samples[row])] = failure
+            numbers = numbers[[row for row in sorted(done.failures) if samples[row] not in request.failures]]
+            if not len(numbers):
                 break
-            samples = tiles.samples[wanted]
-            partners = self._mosaic.partners(request.keys[samples], tiles.corners[wanted], attempt, len(data))
-            partners = partners if attempt < ATTEMPTS else indices[samples]
-            if data.lookahead:
-                data.prefetch(partners)
-            cut, failures = self._cut(request, recipe, wanted, data.locate(partners), partners)
-            cuts.append(cut)
-            wanted = wanted[sorted(failures)]
-            if attempt == ATTEMPTS:
-                request.failures.update({int(samples[row]): failure for row, failure in failures.items()})
-        return None if cut is None else [cut for cut in cuts if cut]
+        return cuts
+
+    def _locate(self, indices: Rows) -> Stored:
+        if self._data.lookahead:
+            self._data.prefetch(indices)
+        return self._data.locate(indices)
+
+    def _locate_beside(self, stored: Stored, count: int, indices: Rows) -> Stored:
+        """The first `count` are `stored` already."""
+        if isinstance(stored, FileRanges | Pixels):  # That cost nothing, and in one piece they are planned together.
+            return self._locate(indices)
+        if count == len(indices):
+            return stored
+        return combined([(np.arange(count), stored), (np.arange(count, len(indices)), self._locate(indices[count:]))])
 
     def _cut(
-        self, request: Request, recipe: Recipe, numbers: Rows, stored: Stored, indices: Rows
-    ) -> tuple[_Cut | None, dict[int, Failure]]:
-        """None if the request is cancelled."""
-        sink, slots = IntoOwnArrays(recipe), self._seek_memory and self._seek_memory.slots(indices)
+        self, request: Request, recipe: Recipe, numbers: Rows, sink: IntoOwnArrays, stored: Stored, indices: Rows
+    ) -> Request:
+        slots = self._seek_memory and self._seek_memory.slots(indices)
         own = Request(recipe, numbers.astype(np.uint64), sink, request.workspace, slots, request.is_cancelled)
         if request.tracker:
             taken = request.tracker.masks and self._data.masks and self._data.masks.take(indices)
             mask_tracker = taken and MaskTracker(taken, recipe.decoding.exif, as_rendered=True)
             own.tracker = Tracker.of(self._data, indices, recipe, mask_tracker)
         self._render(own, stored, indices)
-        if request.is_cancelled():
-            return None, {}
-        rows = [row for row in range(len(numbers)) if row not in own.failures]
-        masks = [own.tracker.masks.results[row] for row in rows] if own.tracker and own.tracker.masks else []
-        tracked = own.tracker and own.tracker.result(np.array(rows, np.int64))
-        return _Cut(numbers[rows], [sink.images[row] for row in rows], masks, tracked), own.failures
+        return own
 
     def _joined_masks(self, tracker: MaskTracker, tiles: Tiles, cuts: list[_Cut], count: int) -> MaskTracker:
         ignore, pieces = tracker.masks.ignore, [cut.masks for cut in cuts]
@@ -155,8 +170,9 @@ def _seen_from_own_photo(tracked: Tracked, tiles: Tiles, own: _Cut) -> Tracked:
     """The way back from a mosaic leads to the sample's own photo."""
     if own.tracked is None:
         return tracked
-    rows, placing = tiles.samples[own.numbers], own.tracked.matrices.copy()
-    placing[:, :2, 2] += tiles.places[own.numbers, ::-1]
+    is_own = tiles.corners[own.numbers] == 0
+    rows, placing = tiles.samples[own.numbers[is_own]], own.tracked.matrices[is_own]
+    placing[:, :2, 2] += tiles.places[own.numbers[is_own], ::-1]
     sizes, matrices = tracked.source_sizes.copy(), tracked.matrices.copy()
-    sizes[rows], matrices[rows] = own.tracked.source_sizes, matrices[rows] @ placing
+    sizes[rows], matrices[rows] = own.tracked.source_sizes[is_own], matrices[rows] @ placing
     return replace(tracked, source_sizes=sizes, matrices=matrices)

@@ -62,6 +62,13 @@ class TestOnACluster:
         for _ in range(2):
             assert_rows(list(rows.iter_rows()), loaded(loader))
 
+    def test_data_sets_derived_in_each_epoch_go_on_too(self, folder):
+        rows, loader = on_ray.dataset(folder, TRAIN), pf.Loader(pf.open(folder), TRAIN, 7)
+        for _ in range(2):
+            assert_rows(rows.map_batches(lambda batch: batch).take_all(), loaded(loader))
+        twice, expected = rows.union(rows).take_all(), loaded(loader)
+        assert len(twice) == 2 * COUNT and all(np.array_equal(r["image"], expected[r["index"]][0]) for r in twice)
+
     def test_a_split_for_training_workers_goes_on_to_the_next_epoch_too(self, folder):
         (share,), loader = on_ray.dataset(folder, TRAIN).streaming_split(1), pf.Loader(pf.open(folder), TRAIN, 7)
         for _ in range(2):

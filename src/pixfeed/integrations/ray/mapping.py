@@ -29,6 +29,9 @@ class Transform:
         if not isinstance(self.recipe, Recipe):
             raise TypeError(f"recipe must be a Recipe, got {type(self.recipe).__name__}. Pass pf.Recipe(*steps)")
         self.recipe.check_boxes(False)
+        self.recipe.check_unmixed()
+        if self.recipe.view_recipes:
+            raise ValueError("A row holds one image, and the recipe gives several views. Use one view's steps")
         if (self.seed is None) != (self.id_column is None):
             raise ValueError("Ray cuts batches differently in each run, so give seed and id_column together")
         if self.seed is not None:

@@ -8,6 +8,7 @@ import os
 import re
 import socket
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,9 +32,10 @@ class Memory:
             if (file := _borrow(label)) is None:
                 start_file(file := os.memfd_create(label), count)
                 os.fchmod(file, 0o600)
-            self.file, self._notice = file, socket.socket(socket.AF_UNIX)
+            self.file, notice = file, socket.socket(socket.AF_UNIX)
+            weakref.finalize(self, notice.close)
             with suppress(OSError):  # A loader that had this descriptor has not been collected whole.
-                self._notice.bind(f"\0{label}@{os.getpid()}/{file}")
+                notice.bind(f"\0{label}@{os.getpid()}/{file}")
         total, free = memory_now()
         self._budget = budget or (free + os.fstat(file).st_size) // 2
         self.capacity = min(2 * self._budget, total)  # Ranks that start later find less free.
@@ -41,10 +43,6 @@ class Memory:
     def limit(self, size: int, wanted: int) -> int:
         total, free = memory_now()
         return min(self._budget, size + free - int(RESERVE * total))
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self._notice.close()
 
 
 def memory_now(root: Path = Path("/")) -> tuple[int, int]:

@@ -103,17 +103,17 @@ class Tiles(Step):
         self, mosaic: Mosaic, samples: Any, corners: Any, zoom: Floats, meeting: Floats, anchors: Floats, canvas: Floats
     ) -> None:
         self.mosaic, self.samples, self.corners = mosaic, samples, corners
-        self._zoom, self._meeting, self._anchors, self._canvas = zoom, meeting, anchors, canvas
+        self.zoom, self.meeting, self.anchors, self.canvas = zoom, meeting, anchors, canvas
         # Known once they are planned. One that turns out not to show is a single pixel.
         self.places, self.shows = np.zeros((len(samples), 2), np.int64), np.zeros(len(samples), bool)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         mosaic, rows = self.mosaic, draws.keys.astype(np.int64)
         fitted = np.minimum(np.ceil(plan.size * (mosaic.size / plan.size.max(axis=1, keepdims=True))), mosaic.size)
-        size = np.maximum(np.rint(fitted * self._zoom[rows]), 1).astype(np.int64)
-        origin = np.floor(self._meeting[rows] - size * self._anchors[rows])
-        canvas = self._canvas[rows] - origin[:, None]
-        seen = self._canvas[rows].clip(0, mosaic.fixed_size[0]) - origin[:, None]
+        size = np.maximum(np.rint(fitted * self.zoom[rows]), 1).astype(np.int64)
+        origin = np.floor(self.meeting[rows] - size * self.anchors[rows])
+        canvas = self.canvas[rows] - origin[:, None]
+        seen = self.canvas[rows].clip(0, mosaic.fixed_size[0]) - origin[:, None]
         seen = np.floor(seen.clip(0, size[:, None])).astype(np.int64)
         plan.resize(size, mosaic.interpolation, mosaic.antialias)
         shows = (seen[:, 1] > seen[:, 0]).all(axis=1)

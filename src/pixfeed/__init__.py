@@ -10,7 +10,9 @@ from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
 from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
 from pixfeed.recipe.augmenting.erasing import RandomErasing
 from pixfeed.recipe.augmenting.functions import Apply
+from pixfeed.recipe.augmenting.mixing import CutMix, MixUp
 from pixfeed.recipe.augmenting.policies import RandAugment, TrivialAugmentWide
+from pixfeed.recipe.augmenting.views import FiveCrop, TenCrop, Views
 from pixfeed.recipe.augmenting.warps import RandomAffine, RandomRotation
 from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
 from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
@@ -66,12 +68,15 @@ __all__ = [
     "ColorJitter",
     "CoverCrop",
     "CropWindow",
+    "CutMix",
     "DataError",
     "DecodeError",
     "FillPadding",
+    "FiveCrop",
     "GaussianBlur",
     "Letterbox",
     "Loader",
+    "MixUp",
     "Mosaic",
     "Normalize",
     "Pad",
@@ -108,7 +113,9 @@ __all__ = [
     "Source",
     "SquareCrop",
     "Stats",
+    "TenCrop",
     "TrivialAugmentWide",
+    "Views",
     "WindowSampler",
     "check",
     "decode",

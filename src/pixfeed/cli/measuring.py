@@ -86,7 +86,7 @@ class Meter:
         from numba.core import event
 
         with event.install_recorder("numba:compile") as compiling, self._loader(data, seed) as loader:
-            shape = next(iter(loader)).images.shape
+            shape = next(iter(loader))._views()[0].shape
             self._looked = perf_counter()
             return shape, self._looked - began, bool(compiling.buffer)
 

@@ -16,7 +16,8 @@ from pixfeed.rendering.tracking import Tracked
 class Batch(DetectionMethods):
     """Unpacks to `(images, labels)`. Its arrays are the caller's: pixfeed never touches them again."""
 
-    images: NDArray[Any]
+    images: Any
+    """One array or, for a recipe with views, a list with one for each."""
     labels: Any
     """One row for each sample or, for a detection set, a list with each image's (n,) classes."""
     indices: NDArray[np.int64]
@@ -24,7 +25,7 @@ class Batch(DetectionMethods):
     valid: NDArray[np.bool_]
     """False for the repeats that give every rank as many steps."""
     sizes: NDArray[np.int64]
-    """(images, 2): each one's height and width, without the loader's `pad`."""
+    """(images, 2): each one's height and width, without the loader's `pad`. With views, the first one's."""
     layout: str
     boxes: Any = None
     """For a detection set, a list with each image's float32 (n, 4) corners in output pixels: x1, y1, x2, y2."""
@@ -37,6 +38,9 @@ class Batch(DetectionMethods):
         self._tracked, annotations = tracked, tracked.annotations
         self.boxes, self.labels = by_image(annotations.corners, tracked), by_image(annotations.labels, tracked)
 
+    def _views(self) -> list[NDArray[Any]]:
+        return self.images if isinstance(self.images, list) else [self.images]
+
     def to(self, device: Any, non_blocking: bool = False) -> "Batch":
         """This batch as PyTorch tensors on `device`. Lightning and Accelerate move batches through it."""
         from pixfeed.loader.tensors import moved
@@ -46,7 +50,7 @@ class Batch(DetectionMethods):
     @property
     def pixel_mask(self) -> NDArray[np.bool_]:
         """(images, height, width): False where the loader's `pad` added a pixel."""
-        mask = np.zeros((len(self.sizes), *self.images.shape[1:][size_axes(self.layout)]), bool)
+        mask = np.zeros((len(self.sizes), *self._views()[0].shape[1:][size_axes(self.layout)]), bool)
         for own, (height, width) in zip(mask, self.sizes.tolist(), strict=True):
             own[:height, :width] = True
         return mask

@@ -18,19 +18,22 @@ from numpy.typing import NDArray
 
 from pixfeed.loader.announcing import Announcer
 from pixfeed.loader.crew import Crew, Task
+from pixfeed.loader.mixing import MixedBlock, Mixer
 from pixfeed.loader.order import Order
 from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.loader.spares import LoopWatch
 from pixfeed.loader.targets import reads_other_files, tracker_for
+from pixfeed.loader.views import Shapes, ViewPools
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.mosaic import Mosaics, render_plainly
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.seek_points import SeekMemory
-from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows
+from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows, Sink
 from pixfeed.rendering.tracking import Tracker
+from pixfeed.rendering.views import IntoViews
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
@@ -52,13 +55,23 @@ OWN_ARRAYS_CHUNK = 32  # about the most, when the size of the results is not kno
 class Settings:
     data: Source
     recipe: Recipe
-    shape: tuple[int, ...] | None  # of every result, if that is known
+    shape: tuple[int, ...] | None  # of every result, if that is known. With `views`, it has their number of values.
     order: Order
     threads: int
     readers: int
     allocate: Allocate | None = None  # memory for batches, if not the usual
     spares: int = 0  # further threads, while the loop is busy
     cache: "OpenCache | None" = None  # If there is one, `data` is its.
+    views: Shapes = ()
+    mixer: Mixer | None = None
+
+    def pool(self, samples: int, allocate: Allocate | None) -> Pool | ViewPools | None:
+        if self.views:
+            return ViewPools(samples, self.views, self.recipe.dtype, allocate)
+        return Pool((samples, *self.shape), self.recipe.dtype, allocate) if self.shape else None
+
+    def keys(self, stream: int, offset: int, start: int, stop: int) -> draws.Keys:
+        return draws.keys_of(stream, self.order.positions(offset + start, offset + stop))
 
 
 class Line:
@@ -66,7 +79,10 @@ class Line:
 
     def __init__(self, settings: Settings, seek_memory: int) -> None:
         self.settings, data, order = settings, settings.data, settings.order
-        load_kernels(settings.recipe, data)
+        for recipe in settings.recipe.view_recipes or [settings.recipe]:
+            load_kernels(recipe, data)
+        if settings.mixer:
+            settings.mixer.load_kernel()
         self.block_size = order.batch_size * -(-OWN_ARRAYS_CHUNK // order.batch_size)
         self.largest_chunk = OWN_ARRAYS_CHUNK
         if settings.shape:
@@ -102,9 +118,10 @@ class Block:
     epoch: _Epoch
     start: int  # in the rank's share of the epoch
     indices: NDArray[np.int64]
-    images: Any  # one array, or a dict of arrays by row when their size varies
+    images: Any  # one array, one for each view, or a dict of arrays by row when their size varies
     tracker: Tracker | None
     failures: dict[int, Failure] = field(default_factory=dict)
+    mixed: MixedBlock | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,10 +160,12 @@ def _render(
 ) -> None:
     # The clock on the wall would count waiting for the GIL, and ever smaller chunks would then wait ever more.
     began, recipe, count = thread_time(), line.settings.recipe, stop - start
-    keys = draws.keys_of(block.epoch.stream, line.settings.order.positions(block.start + start, block.start + stop))
+    keys = line.settings.keys(block.epoch.stream, block.start, start, stop)
     slots = line.seek_memory.slots(block.indices[start:stop]) if line.seek_memory else None
     if line.settings.shape:
-        sink = IntoArray(block.images[start:stop], recipe, block.images.nbytes > STREAM_BYTES)
+        into = partial(IntoArray, recipe=recipe, stream=block.images.nbytes > STREAM_BYTES)
+        rows = block.images[start:stop]
+        sink: Sink = IntoViews(list(map(into, rows))) if line.settings.views else into(rows)
         request = Request(recipe, keys, sink, workspace, slots, is_cancelled)
     else:
         own = _Rationed(recipe)
@@ -164,6 +183,8 @@ def _render(
     line.disk.note(workspace.tally)
     affordable = min(CHUNK_SECONDS * count / max(thread_time() - began, 1e-6), largest)
     line.chunk_size = (line.chunk_size + affordable) / 2
+    if block.mixed and not is_cancelled():
+        block.mixed.note_rendered(start, stop, block.failures, workspace.tally)
 
 
 def locate_announced(
@@ -193,8 +214,7 @@ class Feed:
         self._loop = LoopWatch()
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
-        shape = settings.shape
-        self._pool = Pool((line.block_size, *shape), settings.recipe.dtype, settings.allocate) if shape else None
+        self._pool = settings.pool(line.block_size, settings.allocate)
         self._epochs: dict[int, _Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
@@ -218,8 +238,8 @@ class Feed:
 
     def stand_in(self, position: int) -> Block | None:
         """The first sound sample of the source, alone in a block, to take the place of a batch that was skipped."""
-        line, shape = self.line, self.line.settings.shape
-        images: Any = np.empty((1, *shape), line.settings.recipe.dtype) if shape else {}
+        line, pool = self.line, self.line.settings.pool(1, None)
+        images: Any = pool.take(0) if pool else {}
         for index in range(line.first_sound, len(line.settings.data)):
             block = self._block_of(self._epoch(self.epoch), position, np.array([index], np.int64), images)
             self._render_now(block, [0])
@@ -275,9 +295,13 @@ class Feed:
 
     def _block_of(self, epoch: _Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
         settings = self.line.settings
-        return Block(
+        block = Block(
             epoch, start, indices, images, tracker_for(settings.data, indices, settings.recipe, settings.shape)
         )
+        if settings.mixer:
+            keys = partial(settings.keys, epoch.stream, start)
+            block.mixed = MixedBlock(settings.mixer, images, indices, settings.order.batch_size, keys)
+        return block
 
     def _may_render(self, epoch: int) -> bool:
         """A guess is checked when its epoch begins. For arrays and slow storage that costs as much as it saves."""

@@ -1,6 +1,7 @@
 """Batches of a source, epoch after epoch."""
 
 import copy
+import math
 import os
 import weakref
 from collections import Counter
@@ -18,6 +19,7 @@ from pixfeed.loader.batch import Batch, Skipped, Step
 from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cache.options import Cache, checked_cache
 from pixfeed.loader.cpus import share_of_cpus
+from pixfeed.loader.mixing import Mixer
 from pixfeed.loader.order import Order
 from pixfeed.loader.padding import batch_of_masks, pad_multiple, padded, size_axes
 from pixfeed.loader.profile import Profile
@@ -27,6 +29,7 @@ from pixfeed.loader.schedule import SamplerView, Schedule
 from pixfeed.loader.spares import spares_for
 from pixfeed.loader.stretches import Stretch
 from pixfeed.loader.targets import check_targets
+from pixfeed.loader.views import view_shapes
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.recipe import Recipe
@@ -122,7 +125,11 @@ class Loader:
         self._readers = whole_number("readers", readers, 0, MAX_THREADS)
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
-        self._shape, self._pad = result_shape(recipe, data), pad_multiple(pad)
+        self._views, self._pad = view_shapes(recipe, data), pad_multiple(pad)
+        if self._views and self._pad:
+            raise ValueError("Each view has one size already, so leave out pad")
+        self._shape = self._views[0] if self._views else result_shape(recipe, data)
+        self._mixer = Mixer(recipe, data, self._shape) if recipe.mixes else None
         check_targets(recipe, data)
         self._delivery, self._cache = _delivery(to, device), checked_cache(cache, data)
         self._identity: Identity | None = None
@@ -280,7 +287,9 @@ class Loader:
             allocate = self._delivery.allocate if self._delivery and self._shape and not self._pad else None
             usual, threads = replace(order, phase=0), self.threads
             spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
-            settings = Settings(self.data, self.recipe, self._shape, usual, threads, self._readers, allocate, spares)
+            shape = (sum(map(math.prod, self._views)),) if self._views else self._shape
+            settings = Settings(self.data, self.recipe, shape, usual, threads, self._readers, allocate, spares)
+            settings = replace(settings, views=self._views, mixer=self._mixer)
             if self._cache:
                 from pixfeed.loader.cache.serving import OpenCache
 
@@ -319,7 +328,8 @@ class Loader:
             images = padded(images, layout, self._pad)
         elif not self._shape:
             images = self._stacked(images, indices)
-        batch = Batch(images, self.data.labels[indices], indices, valid, sizes, layout)
+        labels = block.mixed.labels.pop(start - block.start) if block.mixed else self.data.labels[indices]
+        batch = Batch(images, labels, indices, valid, sizes, layout)
         if block.tracker and block.tracker.reports:
             batch._set_boxes(block.tracker.result(numbers))
         if block.tracker and (masks := block.tracker.masks):

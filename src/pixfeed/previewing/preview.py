@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,9 +76,10 @@ def preview(
     if not isinstance(recipe, Recipe):
         raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
     seed = whole_number("seed", seed, 0, 2**64 - 1)
-    chosen = _spread(len(data), whole_number("count", count, 1, MAX_COUNT), seed)
-    shape = result_shape(recipe, data)
-    batch_size = max(min(len(chosen), BATCH_VALUES // math.prod(shape)), 1) if shape else 1
+    views = recipe.view_recipes or (recipe,)
+    chosen = _spread(len(data), whole_number("count", count, 1, MAX_COUNT // len(views)), seed)
+    values = sum(math.prod(result_shape(view, data) or (BATCH_VALUES,)) for view in views)
+    batch_size = max(min(len(chosen), BATCH_VALUES // values), 1 + recipe.mixes)
 
     def load(recipe: Recipe) -> Loader:
         options: dict[str, Any] = {"seed": seed, "rank": 0, "world_size": 1, "on_error": on_error or "raise"}
@@ -86,14 +88,17 @@ def preview(
     tiles, floats = [], holds_floats(data)
     with load(recipe) as loader:
         for batch, images in _undoable(loader, load):
-            for row, index in enumerate(batch.indices.tolist()):
-                picture = thumbnail(to_picture(images[row], recipe, floats))
+            names = data.classes
+            if recipe.mixes and len(names) != batch.labels.shape[1]:
+                names = list(map(str, range(batch.labels.shape[1])))
+            for (row, index), view in product(enumerate(batch.indices.tolist()), images):
+                picture = thumbnail(to_picture(view[row], recipe, floats))
                 if data.masks:
                     picture, classes = with_mask(picture, batch.masks[row], data.masks.ignore)
                 if data.has_boxes:
                     picture, label = with_boxes(picture, batch, row, data.classes)
                 else:
-                    label = label_text(batch.labels[row], data.classes)
+                    label = label_text(batch.labels[row], names)
                     label = "; ".join(filter(None, (label, classes))) if data.masks else label
                 tiles.append(Tile(index, picture, label, short_key(data.key(index))))
     return Preview(contact_sheet(tiles), tiles, loader.skipped, data.origin)
@@ -105,15 +110,16 @@ def _spread(length: int, count: int, seed: int) -> NDArray[np.int64]:
     return np.random.default_rng(seed).integers(edges[:-1], edges[1:])
 
 
-def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tuple[Batch, NDArray[Any]]]:
-    """Each batch, with its images as they would be if every mean were one value for each channel."""
+def _undoable(loader: Loader, load: Callable[[Recipe], Loader]) -> Iterator[tuple[Batch, list[NDArray[Any]]]]:
+    """Each batch, with its views as they would be if every mean were one value for each channel."""
     recipe = loader.recipe
     if not has_mean_image(recipe):
-        yield from ((batch, batch.images) for batch in loader)
+        yield from ((batch, batch._views()) for batch in loader)
         return
     # Later steps crop and flip a mean image too. What it contributed is the difference that leaving it out makes.
     options: dict[str, Any] = {**recipe.options(), "dtype": "float32"}
     exact = Recipe(*recipe.steps, **options)
     with load(exact) as with_image, load(with_plain_means(exact)) as without:
         for batch, one, other in zip(loader, with_image, without, strict=True):
-            yield batch, batch.images - one.images + other.images
+            parts = zip(batch._views(), one._views(), other._views(), strict=True)
+            yield batch, [images - with_mean + plain for images, with_mean, plain in parts]

@@ -8,6 +8,7 @@ Keys = NDArray[np.uint64]
 _GOLDEN = 0x9E3779B97F4A7C15
 _MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 _STEP_STRIDE = 1 << 32  # draws that one step may make
+VIEW_MASK = 0xFF  # The last bits of a view's key are its number.
 AUGMENT, SHUFFLE = range(2)  # separate streams
 
 
@@ -32,6 +33,12 @@ def keys_of(stream: int, positions: NDArray[np.int64]) -> Keys:
     return mix(positions.astype(np.uint64) * _GOLDEN + stream)
 
 
+def keys_of_views(keys: Keys, views: int) -> Keys:
+    """Sample by sample, a key for each of its views."""
+    numbers = np.arange(views, dtype=np.uint64)
+    return ((mix(keys[:, None] + numbers * _GOLDEN) | VIEW_MASK) - VIEW_MASK + numbers).ravel()
+
+
 class Draws:
     """One step's random numbers for several samples."""
 
@@ -42,6 +49,11 @@ class Draws:
     @property
     def keys(self) -> Keys:
         return self._keys
+
+    @property
+    def views(self) -> NDArray[np.int64]:
+        """For `keys_of_views`: which view each is."""
+        return (self._keys & VIEW_MASK).astype(np.int64)
 
     def nested(self, number: int) -> "Draws":
         """For a step inside this one. Its keys come from the far end of this step's counters."""

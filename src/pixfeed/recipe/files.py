@@ -15,7 +15,9 @@ from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
 from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
 from pixfeed.recipe.augmenting.erasing import RandomErasing
 from pixfeed.recipe.augmenting.functions import Apply
+from pixfeed.recipe.augmenting.mixing import CutMix, MixUp
 from pixfeed.recipe.augmenting.policies import RandAugment, TrivialAugmentWide
+from pixfeed.recipe.augmenting.views import FiveCrop, TenCrop, Views
 from pixfeed.recipe.augmenting.warps import RandomAffine, RandomRotation
 from pixfeed.recipe.classic.colour import RandomBlend, RandomGain, RandomHLSShift, RandomLighting
 from pixfeed.recipe.classic.detection import RandomExpand, RandomSampledCrop
@@ -39,9 +41,12 @@ STEPS: dict[str, type[Step]] = {
         ColorJitter,
         CoverCrop,
         CropWindow,
+        CutMix,
         FillPadding,
+        FiveCrop,
         GaussianBlur,
         Letterbox,
+        MixUp,
         Mosaic,
         Normalize,
         Pad,
@@ -74,7 +79,9 @@ STEPS: dict[str, type[Step]] = {
         ResizeShorterSide,
         SanitizeBoundingBoxes,
         SquareCrop,
+        TenCrop,
         TrivialAugmentWide,
+        Views,
     )
 }
 

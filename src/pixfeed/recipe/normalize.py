@@ -32,6 +32,8 @@ class Normalize(Step):
     scale: float
     order: str | None
 
+    makes_floats = True
+
     def __init__(
         self,
         mean: ArrayLike | Stats = 0,

@@ -16,6 +16,7 @@ from pixfeed.recipe.draws import Draws, Keys
 from pixfeed.recipe.mosaic import check_comes_first
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.passes import Pairs
+from pixfeed.recipe.placing import check_places
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 from pixfeed.recipe.torchvision import advice, is_transform
@@ -55,6 +56,7 @@ class Recipe:
         for step in steps:
             check_is_step(step)
         check_comes_first(steps[1:])
+        check_places(steps)
         checked = {
             "steps": steps,
             "dtype": arguments.choice(
@@ -69,8 +71,11 @@ class Recipe:
         # Arrays may bring any number of channels to the default, so that is checked when they are known.
         self._check_steps(None if self.channels == "RGB" else CHANNEL_COUNTS[self.channels], levels=None)
 
-    def __call__(self, image: Any, seed: int | None = None) -> NDArray[Any]:
-        """Apply the recipe to one path, bytes, (H, W[, C]) array or Pillow image. `seed` fixes the random steps."""
+    def __call__(self, image: Any, seed: int | None = None) -> Any:
+        """Apply the recipe to one path, bytes, (H, W[, C]) array or Pillow image. `seed` fixes the random steps.
+
+        The result is an array or, for a recipe with views, a list of them.
+        """
         from pixfeed.rendering.single import render_one
 
         return render_one(self, image, seed)
@@ -90,6 +95,43 @@ class Recipe:
     @property
     def is_random(self) -> bool:
         return any(step.is_random for step in self.steps)
+
+    @property
+    def mixes(self) -> bool:
+        return bool(self.steps) and self.steps[-1].mixes
+
+    @cached_property
+    def view_recipes(self) -> tuple["Recipe", ...]:
+        """If a step makes several views: for each, all that it goes through."""
+        before, ways = self._forked()
+        return tuple(Recipe(*before, *way, **self.options()) for way in ways)
+
+    @cached_property
+    def trunks(self) -> tuple["Recipe", ...]:
+        """What the views share, as planar results: for 8-bit images, and for float ones."""
+        forms: list[dict[str, Any]] = [{"dtype": dtype, "layout": "CHW"} for dtype in ("uint8", "float32")]
+        return tuple(Recipe(*self._forked()[0], **self.options() | form) for form in forms)
+
+    @cached_property
+    def branches(self) -> list[tuple["Recipe", list[int]]]:
+        """What follows the trunk, with the numbers of the views that take it."""
+        numbers: dict[int, list[int]] = {}
+        for number, way in enumerate(ways := self._forked()[1]):
+            numbers.setdefault(ways.index(way), []).append(number)
+        return [(Recipe(*ways[first], **self.options()), own) for first, own in numbers.items()]
+
+    def _forked(self) -> tuple[tuple[Step, ...], list[tuple[Step, ...]]]:
+        for at, step in enumerate(self.steps):
+            if step.views:
+                return self.steps[:at], [way + self.steps[at + 1 :] for way in step.views]
+        return self.steps, []
+
+    def check_unmixed(self) -> None:
+        if self.mixes:
+            raise ValueError(
+                f"{self.steps[-1]} mixes the images and labels of a Loader's batch, and there is none here. "
+                "Leave it out, or use recipe.for_eval()"
+            )
 
     def check_boxes(self, given: bool) -> None:
         """Raise if a step needs boxes and none are `given`, or would lose those that are."""
@@ -144,7 +186,8 @@ class Recipe:
         """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step, and may `Split`."""
         plan = Plan(sizes, self.channels, channel_count, boxes)
         for number, step in enumerate(self.steps):
-            step.add_to(plan, Draws(keys, number))
+            if not step.mixes:
+                step.add_to(plan, Draws(keys, number))
         plan.finish()
         return plan
 
@@ -186,6 +229,10 @@ class Recipe:
 
     def _check_steps(self, count: int | None, levels: bool | None) -> None:
         """None is for what is not known yet."""
+        if self.view_recipes:
+            for view in self.view_recipes:
+                view._check_steps(count, levels)
+            return
         span = np.full(count or 1, 255.0) if levels else None
         if sum(isinstance(step, Normalize) and step.divides_levels for step in self.steps) > 1:
             raise ValueError("Two Normalize steps each divide by 255. Leave one out, or give the second scale=1")

@@ -32,6 +32,12 @@ class Step(ABC):
     hides_moves: ClassVar[bool] = False
     """Whether it may move pixels without telling the plan how, so that nothing can follow them."""
 
+    makes_floats: ClassVar[bool] = False
+    """Whether its results are no longer 8-bit levels."""
+
+    mixes: ClassVar[bool] = False
+    """Whether it works on a finished batch, and plans nothing for an image."""
+
     @abstractmethod
     def plan(self, plan: Plan, draws: Draws) -> None:
         """Add this step's work."""
@@ -48,6 +54,11 @@ class Step(ABC):
     @property
     def is_random(self) -> bool:
         return False
+
+    @property
+    def views(self) -> tuple[tuple["Step", ...], ...]:
+        """If it makes several results of each image, the steps of each."""
+        return ()
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:

@@ -27,7 +27,7 @@ def decode(
         raise TypeError(
             f"decode takes a path or bytes, got {type(path_or_bytes).__name__}. Pixels go straight to a recipe"
         )
-    return _recipe(DecodeOptions(exif, background, value_range))(path_or_bytes)  # type: ignore[arg-type]
+    return _recipe(DecodeOptions(exif, background, value_range))(path_or_bytes)  # type: ignore[arg-type, no-any-return]
 
 
 @lru_cache(maxsize=16)

@@ -30,6 +30,7 @@ from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sharing import Siblings, decode_shared
 from pixfeed.rendering.sinks import Rows, Sink
 from pixfeed.rendering.tracking import Tracker
+from pixfeed.rendering.views import draw_views
 from pixfeed.rendering.workspace import Records, Workspace
 from pixfeed.sources.storage import FileChanged
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
@@ -239,6 +240,9 @@ class Request:
                 images["state"][only] = chosen["state"]
             return
         if self.is_cancelled():
+            return
+        if self.recipe.view_recipes:
+            draw_views(self, images, rows, count, floats)
             return
         sizes = upright_sizes(images)
         try:

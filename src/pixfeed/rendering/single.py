@@ -15,6 +15,7 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import IntoOwnArrays
 from pixfeed.rendering.tracking import Tracker
+from pixfeed.rendering.views import IntoViews
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources.arrays import image_fault
 from pixfeed.sources.stored import Encoded, FileRanges, Pixels
@@ -23,7 +24,10 @@ _FIRST = np.zeros(1, np.int64)
 _spare_workspaces: deque[Workspace] = deque(maxlen=32)
 
 
-def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> NDArray[Any]:
+def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
+    recipe.check_unmixed()
+    if tracker and recipe.view_recipes:
+        raise ValueError("Boxes and masks do not follow into views. Call the recipe, or prepare with one view's steps")
     recipe.check_boxes(tracker is not None)
     if seed is None:
         keys = np.array([secrets.randbits(64) if recipe.is_random else 0], np.uint64)
@@ -33,8 +37,8 @@ def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | 
         workspace = _spare_workspaces.pop()
     except IndexError:
         workspace = Workspace()
-    sink = IntoOwnArrays(recipe)
-    request = Request(recipe, keys, sink, workspace, tracker=tracker)
+    sink, views = IntoOwnArrays(recipe), [IntoOwnArrays(recipe) for _ in recipe.view_recipes]
+    request = Request(recipe, keys, IntoViews(views) if views else sink, workspace, tracker=tracker)
     name = _render(request, image)
     _spare_workspaces.append(workspace)
     if failure := request.failures.get(0):
@@ -43,7 +47,7 @@ def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | 
             remedy = "" if ". " in failure.reason else " Give a whole image file."  # unless it has its own
             raise DecodeError(f"{name} {failure.reason}.{remedy}")
         raise DataError(f"{name} {failure.reason}.")
-    return sink.images[0]
+    return [view.images[0] for view in views] or sink.images[0]
 
 
 def _render(request: Request, image: Any) -> str:

@@ -31,6 +31,8 @@ class Transform:
         self.recipe.check_boxes(False)
         self.recipe.check_unmixed()
         if self.recipe.view_recipes:
+            raise ValueError("The recipe gives several views, and a row holds one image. Use one view's steps")
+        if self.recipe.view_recipes:
             raise ValueError("A row holds one image, and the recipe gives several views. Use one view's steps")
         if (self.seed is None) != (self.id_column is None):
             raise ValueError("Ray cuts batches differently in each run, so give seed and id_column together")

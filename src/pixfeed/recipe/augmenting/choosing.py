@@ -18,21 +18,33 @@ from pixfeed.recipe.step import Size, Step
 MAX_DEPTH = 16
 
 
-class _Chooser(Step):
+def check_inner(outer: Step, step: Any) -> None:
+    """Raise unless `step` can stand inside another."""
+    check_is_step(step)
+    check_comes_first([step])
+    if isinstance(step, Normalize):
+        raise ValueError(f"{type(outer).__name__} would normalise only some images. Put Normalize after it")
+    if step.views:
+        raise ValueError(f"{type(step).__name__} cannot stand inside {type(outer).__name__}. Put it into the recipe")
+
+
+class Chooser(Step):
     transforms: Any
 
     def _keep_steps(self, steps: Any) -> None:
         if not isinstance(steps, list | tuple) or not steps:
             raise TypeError(f"transforms must be a list of one step or more, got {steps!r:.80}")
         for step in steps:
-            check_is_step(step)
-            if isinstance(step, Normalize):
-                raise ValueError(f"{type(self).__name__} would normalise only some images. Put Normalize after it")
-        check_comes_first(steps)
+            check_inner(self, step)
+        if len({step.mixes for step in steps}) > 1:
+            raise ValueError(
+                f"{type(self).__name__} chooses either for each image or, with MixUp and CutMix, for each batch. "
+                "Put those two into one of their own"
+            )
         if (depth := 1 + max(getattr(step, "_depth", 0) for step in steps)) > MAX_DEPTH:
             raise ValueError(f"Steps can be nested at most {MAX_DEPTH} deep")
         self._keep(transforms=tuple(steps), _depth=depth, selective=all(step.selective for step in steps))
-        for name in ("needs_boxes", "needs_levels", "hides_moves"):
+        for name in ("needs_boxes", "needs_levels", "hides_moves", "makes_floats", "mixes"):
             self._keep(**{name: any(getattr(step, name) for step in steps)})
 
     def _ways(self) -> list[tuple[float, Sequence[Step]]]:
@@ -60,23 +72,30 @@ class _Chooser(Step):
             sizes.add(after)
         return sizes.pop() if len(sizes) == 1 else None
 
+    def choices(self, draws: Draws) -> NDArray[np.int64]:
+        edges = np.cumsum([weight for weight, _ in self._ways()])
+        return np.searchsorted(edges / edges[-1], draws.uniform(1)[:, 0], side="right")
+
+    def way(self, choice: int, draws: Draws) -> list[tuple[Step, Draws]]:
+        """The steps of a choice, each with its own random numbers."""
+        ways = self._ways()
+        return [(step, draws.nested(choice + len(ways) * number)) for number, step in enumerate(ways[choice][1])]
+
     def plan(self, plan: Plan, draws: Draws) -> None:
-        weights, ways = zip(*self._ways(), strict=True)
-        edges = np.cumsum(weights)
-        choices: NDArray[np.int64] = np.searchsorted(edges / edges[-1], draws.uniform(1)[:, 0], side="right")
+        choices = self.choices(draws)
         # Planning all the images together is cheaper, where the steps can leave some of them alone.
-        for choice in range(len(ways)) if self.selective else [plan.branch(choices)]:
+        for choice in range(len(self._ways())) if self.selective else [plan.branch(choices)]:
             with plan.only(choices == choice if self.selective else None):
-                for number, step in enumerate(ways[choice]):
-                    step.add_to(plan, draws.nested(choice + len(ways) * number))
+                for step, own_draws in self.way(choice, draws):
+                    step.add_to(plan, own_draws)
 
 
-def _for_eval(steps: Sequence[Step]) -> tuple[Step, ...]:
+def for_eval(steps: Sequence[Step]) -> tuple[Step, ...]:
     return tuple(fixed for step in steps for fixed in step.for_eval())
 
 
 @dataclass(frozen=True, repr=False)
-class RandomApply(_Chooser):
+class RandomApply(Chooser):
     """With probability `p`, apply all of these steps."""
 
     transforms: Sequence[Step]
@@ -90,11 +109,11 @@ class RandomApply(_Chooser):
         return [(self.p, self.transforms), (1 - self.p, ())]
 
     def for_eval(self) -> tuple[Step, ...]:
-        return _for_eval(self.transforms) if self.p == 1 else ()
+        return for_eval(self.transforms) if self.p == 1 else ()
 
 
 @dataclass(frozen=True, repr=False)
-class RandomChoice(_Chooser):
+class RandomChoice(Chooser):
     """Apply one of these, each a step or a list of steps. `p` has their weights."""
 
     transforms: Sequence[Step | Sequence[Step]]
@@ -115,7 +134,7 @@ class RandomChoice(_Chooser):
         return [(weight, (step,)) for weight, step in zip(self.p or [1] * len(steps), steps, strict=True)]
 
     def for_eval(self) -> tuple[Step, ...]:
-        if len(fixed := set(map(_for_eval, self._possible()))) == 1:
+        if len(fixed := set(map(for_eval, self._possible()))) == 1:
             return fixed.pop()
         if self.selective and not any(step.fixed_size for steps in fixed for step in steps):
             return ()

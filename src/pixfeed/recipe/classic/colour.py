@@ -152,6 +152,8 @@ class RandomGain(_Jitter):
     contrast: float = 0
     illumination: float = 0
 
+    makes_floats = True
+
     def __post_init__(self) -> None:
         self._keep_amounts("contrast", "illumination")
 

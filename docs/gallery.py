@@ -6,13 +6,14 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 import pixfeed as pf
 from pixfeed.cli import main
 
 PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png")
 SIDE, HEADING = 128, 24
+MASKED = pf.RandomRotation(25, "bilinear")
 STEPS = (
     pf.Pad(0),
     pf.ColorJitter(0.4, 0.4, 0.4, 0.1),
@@ -26,19 +27,28 @@ STEPS = (
     pf.TrivialAugmentWide(),
     pf.RandomErasing(1),
     pf.RandomChoice([pf.RandomGrayscale(1), pf.RandomSolarize(128, 1), pf.GaussianBlur(13, 2)]),
+    pf.Mosaic(SIDE, scale=(0.5, 0.8)),
+    MASKED,
 )
 COLUMNS = 2
 
 
 def strips(folder: Path) -> list[Image.Image]:
     (folder / "photos").mkdir()
+    (folder / "masks").mkdir()
     for name in PHOTOS:
         shutil.copy(str(files("skimage") / "data" / name), folder / "photos")
+        with Image.open(folder / "photos" / name) as photo:  # Bands of brightness stand in for classes.
+            photo.convert("L").filter(ImageFilter.BoxBlur(9)).point(lambda level: level // 96).save(
+                folder / "masks" / name
+            )
     sheets = []
     for number, step in enumerate(STEPS):
         recipe, sheet = folder / f"{number}.json", folder / f"{number}.png"
-        pf.Recipe(pf.Resize(SIDE), pf.CenterCrop(SIDE), step).save(recipe)
-        if main(["preview", f"{folder}/photos", "--recipe", str(recipe), "--seed", str(number), "-o", str(sheet)]):
+        before = () if isinstance(step, pf.Mosaic) else (pf.Resize(SIDE), pf.CenterCrop(SIDE))
+        pf.Recipe(*before, step).save(recipe)
+        data = [f"{folder}/photos", *(["--option", f"masks={folder}/masks"] if step is MASKED else [])]
+        if main(["preview", *data, "--recipe", str(recipe), "--seed", str(number), "-o", str(sheet)]):
             sys.exit(1)
         with Image.open(sheet) as image:
             sheets.append(image.convert("RGB"))
@@ -53,7 +63,7 @@ def draw(path: Path) -> None:
     for number, (step, sheet) in enumerate(zip(STEPS, sheets, strict=True)):
         left, top = number % COLUMNS * width, number // COLUMNS * height
         page.paste(sheet, (left, top + HEADING))
-        title = type(step).__name__ if number else "Unchanged"
+        title = type(step).__name__ + " with masks" * (step is MASKED) if number else "Unchanged"
         ImageDraw.Draw(page).text((left + 8, top + 8), title, "white", ImageFont.load_default(16))
     page.save(path, quality=75, optimize=True)
 

@@ -9,7 +9,7 @@ from typing import Any
 import pixfeed as pf
 
 from . import meters
-from .augmentations import RECIPES, before_normalising, erasing
+from .augmentations import CLASSES, RECIPES, before_normalising, erasing, mixing
 from .job import Job
 from .meters import Batches, Figures
 from .workloads import BOX, CROP, MEAN, SHORT_SIDE, SHUFFLED, STD, TINY, TINY_PAD, check_batch, tiny_images
@@ -21,8 +21,11 @@ EPOCH_BATCHES = 7  # a smaller folder is repeated, since the peers' epochs run i
 def _recipe(workload: str) -> Any:
     if workload == "letterbox":
         return pf.Recipe(pf.Letterbox(BOX), pf.Normalize())
+    if workload == "simclr":
+        return pf.Recipe(pf.Views([before_normalising(pf, workload, CROP)] * 2), pf.Normalize(MEAN, STD))
     if workload in RECIPES:
-        return pf.Recipe(*before_normalising(pf, workload, CROP), pf.Normalize(MEAN, STD), erasing(pf, workload))
+        last = [erasing(pf, workload), mixing(pf)] if workload == "mixing" else [erasing(pf, workload)]
+        return pf.Recipe(*before_normalising(pf, workload, CROP), pf.Normalize(MEAN, STD), *last)
     if workload == "train":
         steps = [pf.RandomResizedCrop(CROP), pf.RandomHorizontalFlip()]
     elif workload == "arrays":
@@ -38,11 +41,12 @@ def _files(job: Job, at_least: float) -> list[str]:
 
 def _epochs(data: Any, job: Job, count: float = math.inf, **options: Any) -> Batches:
     options = {"batch_size": job.batch, "shuffle": job.workload in SHUFFLED, **options}
-    loader = pf.Loader(pf.open(data), _recipe(job.workload), threads=job.threads or None, **options)
+    labels = [i % CLASSES for i in range(len(data))] if job.workload == "mixing" else None
+    loader = pf.Loader(pf.open(data, labels=labels), _recipe(job.workload), threads=job.threads or None, **options)
     try:
         while (count := count - 1) >= 0:
             for batch in loader:
-                yield batch.images
+                yield batch.images[-1] if job.workload == "simclr" else batch.images
     finally:
         loader.close()
 

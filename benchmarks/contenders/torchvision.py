@@ -11,7 +11,7 @@ from torchvision.io import ImageReadMode, decode_jpeg, read_file
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
-from .augmentations import RECIPES, before_normalising, erasing
+from .augmentations import CLASSES, RECIPES, before_normalising, erasing, mixing
 from .job import Job
 from .meters import Batches
 from .workloads import (
@@ -45,13 +45,16 @@ class Photos(torch.utils.data.Dataset):
         if job.workload in RECIPES:
             self.train = v2.Compose(before_normalising(v2, job.workload, CROP))
 
-    def __getitem__(self, index: int) -> torch.Tensor:
+    def __getitem__(self, index: int) -> torch.Tensor | list[torch.Tensor]:
         if self.pil:
             image = PIL.Image.open(self.files[index])
             image = image if image.mode == "RGB" else image.convert("RGB")
         else:
             image = decode_jpeg(read_file(self.files[index]), ImageReadMode.RGB)
         height, width = F.get_size(image)
+        if self.workload == "simclr":
+            views = [self.train(image) for _ in range(2)]
+            return [F.pil_to_tensor(view) for view in views] if self.pil else views
         if self.workload in ("train", *RECIPES):
             image = self.train(image)
         elif self.workload in ("eval", "single"):
@@ -82,7 +85,9 @@ def batches(job: Job) -> Batches:
     side = SIDES[job.workload]
     batch = torch.empty(job.batch, 3, side, side)
     mean, gain = torch.tensor(MEAN_255).view(3, 1, 1), 1 / torch.tensor(STD_255).view(3, 1, 1)
-    erase = erasing(v2, job.workload) if job.workload in RECIPES else None
+    erase = erasing(v2, job.workload) if job.workload in RECIPES and job.workload != "simclr" else None
+    mix, labels = mixing(v2), torch.arange(job.batch) % CLASSES
+    outputs = [*batch, *torch.empty_like(batch)] if job.workload == "simclr" else batch
     samples = Arrays(job) if job.workload == "arrays" else Photos(job)
     if job.workload == "single":
         loader = (samples[index][None] for (index,) in index_batches(job))
@@ -93,11 +98,12 @@ def batches(job: Job) -> Batches:
     for images in loader:
         # One large image at a time stays in the cache; small ones go all at once.
         whole = job.workload in ("arrays", "single")
-        for out, image in [(batch, images)] if whole else zip(batch, images, strict=False):
+        images = [*images[0], *images[1]] if job.workload == "simclr" else images
+        for out, image in [(batch, images)] if whole else zip(outputs, images, strict=False):
             if job.workload == "letterbox":
                 out.copy_(image).mul_(1 / 255)
             else:
                 out.copy_(image).sub_(mean).mul_(gain)
                 if erase:
                     erase(out)
-        yield batch
+        yield mix(batch, labels)[0] if job.workload == "mixing" else batch

@@ -13,6 +13,8 @@ ALONE = (
 )
 RECIPES = {
     Contest("modern", "modern", Inputs.photos, TORCHVISION): "crop, flip, TrivialAugment, erasing",
+    Contest("mixing", "mixing", Inputs.photos, TORCHVISION): "crop, flip, TrivialAugment, erasing, MixUp or CutMix",
+    Contest("simclr", "simclr", Inputs.photos, TORCHVISION, batch=32): "SimCLR's two views",
     Contest("deit", "deit", Inputs.photos, TORCHVISION): "DeiT: bicubic crop, flip, RandAugment, erasing",
 }
 

@@ -91,6 +91,7 @@ def test_bad_data_sets(tmp_path):
         (Items([]), "has no items"),
         (Items(["a.jpg", content]), r"Items\[1\] gives bytes"),
         (tud.TensorDataset(torch.zeros(2, 3)), "not a path"),
+        (tud.random_split(numbered(4), [3, 1])[0], r"data.split\(0.2\)"),
         (tud.ChainDataset([]), "cannot be indexed"),
     ]:
         with pytest.raises((TypeError, pf.DataError), match=message):
@@ -110,12 +111,36 @@ def test_a_distributed_sampler_follows_whichever_set_epoch_is_called(monkeypatch
         pf.Loader(data, TRAIN, 4, sampler=ours, even=True)
 
 
+def test_a_look_at_the_first_batch_does_not_put_a_rank_ahead():
+    data = numbered(20)
+    ours, theirs = (tud.DistributedSampler(data, 2, 0) for _ in range(2))
+    next(iter(loader := pf.Loader(data, TRAIN, 4, sampler=ours)))
+    for number in range(2):
+        ours.set_epoch(number), theirs.set_epoch(number)
+        assert epoch(loader, "indices").tolist() == list(theirs)
+
+
 def test_pytorchs_other_samplers_are_shared_out(monkeypatch):
     def sampler():
         return tud.WeightedRandomSampler(range(20), 12, generator=torch.Generator().manual_seed(0))
 
     monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "2")
     assert epoch(pf.Loader(numbered(20), TRAIN, 4, sampler=sampler()), "indices").tolist() == list(sampler())[1::2]
+
+
+@pytest.mark.parametrize(
+    "make", [tud.RandomSampler, tud.SubsetRandomSampler, lambda items: tud.WeightedRandomSampler([1] * 20, 20, False)]
+)
+def test_ranks_share_one_order_however_torch_is_seeded(monkeypatch, make):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    shares = []
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank)), torch.manual_seed(rank)
+        loader = pf.Loader(numbered(20), TRAIN, 4, sampler=(sampler := make(range(20))))
+        shares.append([epoch(loader, "indices").tolist() for _ in range(2)])
+        assert sampler.generator is None
+    first, second = (ours + theirs for ours, theirs in zip(*shares, strict=True))
+    assert sorted(first) == sorted(second) == list(range(20)) and first != second
 
 
 def test_what_timms_script_reads():
@@ -157,7 +182,7 @@ def test_the_suggested_recipe_gives_torchvisions_pixels(steps):
     [
         (v2.RandomResizedCrop(224, scale=(0.5, 1)), r"Write pf.RandomResizedCrop\(.*224.*, scale=\(0.5, 1.0\)\)$"),
         (v1.ToTensor(), "Leave ToTensor out"),
-        (v1.Compose([v1.Resize(8), v1.FiveCrop(4)]), r"no step like this FiveCrop.*pf.Recipe\(pf.Resize\(8\)\)"),
+        (v1.Compose([v1.Resize(8), v1.AugMix()]), r"no step like this AugMix.*pf.Recipe\(pf.Resize\(8\)\)"),
     ],
 )
 def test_a_transform_as_a_step_says_what_to_write(step, message):

@@ -1,5 +1,7 @@
 """Reads a caller's own sequence of indices, one epoch at a time."""
 
+import copy
+import sys
 from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from operator import index
@@ -9,6 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_UNSIZED = 50_000_000  # indices in an epoch of a sampler without a length, which may be endless
+
+
+class _LoadersEpoch(int):
+    """Tells the loader's call of a sampler's `set_epoch` from a later one by the loop with the same number."""
 
 
 def checked_sampler(sampler: Any, shuffle: bool, weights: Any, even: bool | None) -> Iterable[int]:
@@ -38,6 +44,16 @@ def gives_own_share(sampler: Any, even: bool | None, has_given_ranks: bool) -> b
     )
 
 
+def _alike_on_all_ranks(sampler: Any, seed: int) -> Any:
+    """PyTorch's random samplers draw from each process's own generator by default, so the shares would overlap."""
+    data = sys.modules.get("torch.utils.data")
+    kinds = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler) if data else ()
+    if isinstance(sampler, kinds) and getattr(sampler, "generator", True) is None:
+        sampler = copy.copy(sampler)
+        sampler.generator = sys.modules["torch"].Generator().manual_seed(seed)
+    return sampler
+
+
 def _knows_its_rank(sampler: Any) -> bool:
     return hasattr(sampler, "num_replicas") or (hasattr(sampler, "rank") and not callable(sampler.rank))
 
@@ -48,10 +64,12 @@ def epoch_of(sampler: Any) -> int | None:
     return epoch if isinstance(epoch, int) and epoch >= 0 else None
 
 
-def read_epoch(sampler: Any, epoch: int, samples: int) -> NDArray[np.int64]:
-    """A copy of the epoch's indices, each below `samples`."""
+def read_epoch(sampler: Any, epoch: int, samples: int, shared_seed: int | None) -> NDArray[np.int64]:
+    """A copy of the epoch's indices, each below `samples`. `shared_seed` is given where ranks share them out."""
     if hasattr(sampler, "set_epoch"):
-        sampler.set_epoch(epoch)
+        sampler.set_epoch(_LoadersEpoch(epoch))
+    if shared_seed is not None:
+        sampler = _alike_on_all_ranks(sampler, shared_seed)
     indices = np.asarray(sampler) if hasattr(sampler, "__array__") else _read(sampler)
     if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
         raise TypeError(f"sampler must give single whole numbers, got an array of {indices.dtype} {indices.shape}")

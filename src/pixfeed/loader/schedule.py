@@ -11,6 +11,7 @@ from pixfeed.loader.order import Order
 from pixfeed.loader.ranks import Ranks, found_ranks
 from pixfeed.loader.sampling import epoch_of, gives_own_share, read_epoch
 from pixfeed.loader.stretches import Stretch
+from pixfeed.recipe import draws
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,8 +68,9 @@ class Schedule:
 
     def begin(self) -> tuple[Order, int, int]:
         """Start the next pass, and return its order, its epoch and its first position."""
-        if (told := epoch_of(self.sampler)) is not None and told != self._samplers_epoch:
-            self.set_epoch(told)  # The loop has called the sampler's own set_epoch, as it would with a DataLoader.
+        told, noted = epoch_of(self.sampler), self._samplers_epoch
+        if told is not None and (told != noted or type(told) is not type(noted)):
+            self.set_epoch(int(told))  # The loop has called the sampler's own set_epoch, as with a DataLoader.
         epoch, place = self.epoch, self._resumed() or Place(self.epoch)
         if place.epoch > epoch:
             order, start = self.order(0), self.base.samples
@@ -100,9 +102,10 @@ class Schedule:
     def _order_of(self, place: Place) -> Order:
         if self.sampler is None:
             return self._refuse_empty(self.order(), "Every epoch")
-        given = place.given
-        if given is None or (self.order(0).is_own and place.rank != self.ranks.rank):
-            given = read_epoch(self.sampler, place.epoch, self._source_size)
+        given, is_own = place.given, self.order(0).is_own
+        if given is None or (is_own and place.rank != self.ranks.rank):
+            seed = None if is_own else draws.stream(self.base.seed, place.epoch, draws.SHUFFLE)
+            given = read_epoch(self.sampler, place.epoch, self._source_size, seed)
         order = replace(self.order(len(given)), given=given)
         return self._refuse_empty(order, f"Epoch {place.epoch}") if len(given) else order
 

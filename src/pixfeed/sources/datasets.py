@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.sources.base import Source
+from pixfeed.sources.base import Sample, Source
 from pixfeed.sources.files import read_path_list, spread
 from pixfeed.sources.labels import Labelling, are_class_numbers, given_labels, number_classes
 from pixfeed.sources.reader import Target
@@ -131,7 +131,9 @@ def _item(dataset: Any, index: int, kind: Any = str | bytes) -> tuple[Any, Any]:
     if isinstance(image, str | bytes):
         raise DataError(f"{place} gives {type(image).__name__}, unlike item 0. Give only paths, or only bytes.")
     remedy = "Let it return those, and leave decoding and transforms to the recipe"
-    if hasattr(dataset, "samples") and hasattr(dataset, "root"):
+    if isinstance(image, Sample):
+        remedy = "Divide or join the source itself: data[indices], data.split(0.2) or pf.open([a, b])"
+    elif hasattr(dataset, "samples") and hasattr(dataset, "root"):
         remedy = f"Open its folder instead: pf.open({os.fspath(dataset.root)!r})"
     elif getattr(getattr(dataset, "data", None), "ndim", 0) >= 3 and hasattr(dataset, "targets"):
         remedy = "Open its pixels instead: pf.open(dataset.data, labels=dataset.targets)"

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -135,6 +137,36 @@ def test_an_error_of_the_batch_ahead_waits_for_its_turn(tmp_path):
     assert [next(steps)[1], next(steps)[1]] == [1, 2]
     with pytest.raises(pf.DataError, match="is empty"):
         next(steps)
+
+
+def test_the_cuda_calls_against_a_stand_in(boxed, monkeypatch):
+    """Tensors go to "meta". Each is made on the side stream, waited for, and then tied to the loop's stream."""
+    log, empty = [], torch.empty
+
+    def allocate(*size, pin_memory=False, **options):
+        log.append("pinned" * pin_memory)
+        return empty(*size, **options)
+
+    @contextmanager
+    def on(stream):
+        log.append("enter")
+        yield
+        log.append("leave")
+
+    event = SimpleNamespace(synchronize=lambda: log.append("wait"))
+    side = SimpleNamespace(device=torch.device("meta"), record_event=lambda: log.append("record") or event)
+    calls = {"device_count": lambda: 1, "current_device": int, "device": nullcontext, "stream": on}
+    for name, call in (calls | {"Stream": lambda _: side, "current_stream": lambda _: "loop"}).items():
+        monkeypatch.setattr(torch.cuda, name, call)
+    monkeypatch.setattr(torch, "empty", allocate)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: log.append((id(tensor), stream)))
+    batch = next(iter(loader := pf.Loader(boxed, TRAIN, 2, device="cuda")))
+    assert log[0] == "pinned" and loader.state_dict()["position"] == 2
+    order = [entry for entry in log if entry in ("enter", "record", "leave", "wait")]
+    assert order == ["enter", "record", "leave"] * 2 + ["wait"] * 2
+    for tensor in (batch.images, batch.indices, batch.valid, *batch.boxes, *batch.labels):
+        assert tensor.is_meta and log.index((id(tensor), "loop")) > log.index("wait")
 
 
 @needs_gpu

@@ -70,8 +70,9 @@ class Delivery:
         if not self.is_cuda:
             return aligned_bytes(size)
         with torch.cuda.device(self.device):
-            memory: NDArray[np.uint8] = torch.empty(size, dtype=torch.uint8, pin_memory=True).numpy()
-        return memory
+            memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+        array: NDArray[np.uint8] = memory.numpy()
+        return array
 
     def __call__(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
         if not self.is_cuda:

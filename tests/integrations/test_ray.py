@@ -148,6 +148,8 @@ def test_a_seeded_transform_does_not_depend_on_the_batches(folder):
 def test_transform_errors():
     with pytest.raises(ValueError, match="seed and id_column"):
         on_ray.Transform(TRAIN, seed=1)
+    with pytest.raises(ValueError, match="several views"):
+        on_ray.Transform(pf.Recipe(pf.FiveCrop(8)))
     with pytest.raises(ValueError, match="Name one of 'jpg'"):
         on_ray.Transform(TRAIN)({"jpg": [b""]})
     with pytest.raises(pf.DecodeError, match=r"a\.jpg"):

@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 
@@ -53,6 +54,19 @@ def test_lightning_resumes_from_every_checkpoint(tmp_path, hosted, when):
         assert model.seen == expected[int(path.stem.removeprefix("step=")) :], path.name
 
 
+@pytest.mark.parametrize(("stop", "limit"), [(4, 3), (3, 3), (2, 2)])
+def test_lightning_goes_on_beyond_max_steps(tmp_path, hosted, stop, limit):
+    from lightning.pytorch import Trainer, callbacks
+
+    def seen(steps, checkpoint=None):
+        saving = callbacks.ModelCheckpoint(tmp_path / str(steps), "last", every_n_train_steps=stop)
+        trainer = Trainer(max_steps=steps, limit_train_batches=limit, callbacks=saving, **hosted.QUIET)
+        trainer.fit(model := hosted.Model(), hosted.loaders(numbered(6))[0], ckpt_path=checkpoint)
+        return model.seen
+
+    assert seen(stop) + seen(7, tmp_path / f"{stop}/last.ckpt") == seen(8)[:7]
+
+
 def test_lightning_moves_and_casts_a_batch_with_boxes(tmp_path, hosted):
     import torch
     from lightning.fabric.utilities import move_data_to_device
@@ -96,7 +110,7 @@ def test_accelerate_keeps_the_loader_and_its_state(tmp_path):
     assert [batch.images.tolist() for batch in resumed] == [batch.images.tolist() for batch in batches] != []
 
 
-def test_the_example_trains_under_torchrun_and_resumes_alone(tmp_path):
+def test_the_example_trains_under_torchrun_and_resumes_alone(tmp_path, monkeypatch, capsys):
     pytest.importorskip("torchvision")
     write_classes(tmp_path)
     example = [ROOT / "examples/fine_tune.py", tmp_path / "photos/train", tmp_path / "photos/val", "--from-scratch"]
@@ -105,5 +119,7 @@ def test_the_example_trains_under_torchrun_and_resumes_alone(tmp_path):
     launcher += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
     (line,) = run(*launcher, *example, "--epochs", "1").splitlines()
     assert line.startswith("Epoch 0: 2 steps") and "of 8 right" in line
-    (line,) = run(*example, "--epochs", "2").splitlines()
+    monkeypatch.setattr(sys, "argv", [*map(str, example), "--epochs", "2"])
+    runpy.run_path(str(example[0]), run_name="__main__")
+    (line,) = capsys.readouterr().out.splitlines()
     assert line.startswith("Epoch 1: 4 steps") and "of 8 right" in line

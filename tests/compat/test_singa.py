@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 
 import cv2
@@ -155,6 +156,19 @@ def test_s7_a_batch_equals_its_images_in_turn(order, shape):
     later = pickle.loads(pickle.dumps(transformer)).apply(TRAIN, batch)
     close(transformer.apply(TRAIN, batch), later, 0)
     close(kept, expected[1:], 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_shares_a_batch_among_its_own_threads():
+    batch, transformer = noise(24, 3, 200, 200), ImageTransformer(crop_shape=(190, 190), threads=2)
+
+    def check():
+        close(transformer.apply(EVAL, batch), batch[..., 5:-5, 5:-5], 0)
+
+    check()
+    (child := multiprocessing.get_context("fork").Process(target=check, daemon=True)).start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("shape", [3, [3], (1, 2, 3)])

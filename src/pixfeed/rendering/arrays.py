@@ -1,7 +1,9 @@
 """Resizes, crops and flips float32 arrays in one call, where planning a recipe would cost more than the pixels do."""
 
+import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from pixfeed.rendering.memory import aligned_bytes
 from pixfeed.rendering.sinks import STREAM_BYTES
 
 Floats = NDArray[np.float32]
-THREAD_BYTES = 2 << 20  # of results: less is done before a thread has started
+PART_BYTES = 1 << 20  # of results: less is done before a thread has woken
 
 
 def draw_crops(
@@ -27,16 +29,28 @@ def draw_crops(
     images.flags.writeable = False  # Kernels are compiled for one type.
     stream, size = out.nbytes > STREAM_BYTES, 4 * scratch_size(images.shape[3], *out.shape[3:])
 
-    def draw(part: Any) -> None:
+    def draw(parts: Iterable[slice]) -> None:
         scratch = aligned_bytes(size).view(np.float32)
         scratch.fill(0)  # Lanes past a row's end are computed too, and stray denormals would be slow.
-        crop_arrays(images[part], *scaled, places[part], gain, out[part], stream, scratch)
+        for part in parts:
+            crop_arrays(images[part], *scaled, places[part], gain, out[part], stream, scratch)
 
-    if (threads := min(threads, len(out), out.nbytes // THREAD_BYTES)) < 2:
-        draw(slice(None))
+    step = -(-PART_BYTES // out[0].nbytes)
+    if (threads := min(threads, len(out) // step)) < 2:
+        draw([slice(None)])
         return
-    first, *parts = (slice(len(out) * i // threads, len(out) * (i + 1) // threads) for i in range(threads))
-    with ThreadPoolExecutor(len(parts)) as pool:
-        others = pool.map(draw, parts)
-        draw(first)
-        list(others)
+    # All take from one list, so that none waits for a thread that starts late or shares its core.
+    parts = iter([slice(start, start + step) for start in range(0, len(out), step)])
+    helpers = [_helpers(os.getpid()).submit(draw, parts) for _ in range(threads - 1)]
+    try:
+        draw(parts)
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """They stay, since a new thread spends its first milliseconds on its parent's core. A fork gets its own."""
+    return ThreadPoolExecutor(os.cpu_count(), "pixfeed")

@@ -79,3 +79,30 @@ def test_a_nan_stays_where_it_is(interpolation, antialias):
     result = plain(pf.Resize((20, 60), interpolation, antialias=antialias), pf.Pad(1), dtype="float32")(pixels)
     result[1:5, 1:5, 0] = 0
     assert np.isfinite(result).all()
+
+
+@pytest.mark.parametrize(("dtype", "layout"), [("float32", "CHW"), ("float32", "HWC"), ("float16", "CHW")])
+@pytest.mark.parametrize("channels", ["RGB", "BGR"])
+def test_rows_that_are_only_cropped_and_flipped_meet_their_mean(dtype, layout, channels):
+    rng = np.random.default_rng(0)
+    for case in range(48):
+        height, width = rng.integers(1, 40), rng.integers(20, 90)
+        pixels, mean = texture(height + 3, width + 5), rng.uniform(0, 255, (height + 3, width + 5, 3))
+        planes = np.ascontiguousarray(pixels[::-1].transpose(2, 0, 1)).transpose(1, 2, 0)[::-1]
+        given = (pixels, planes, planes.astype(np.float32), encode(pixels))[case % 4]
+        pixels = pf.decode(given) if isinstance(given, bytes) else pixels
+        before, after, upside_down = rng.integers(0, 2, 3).tolist()
+        recipe = pf.Recipe(
+            pf.RandomHorizontalFlip(before),
+            pf.Normalize(mean.transpose(2, 0, 1), (2, 3, 4), scale=1),
+            pf.CenterCrop((int(height), int(width)), rounding="floor"),
+            pf.RandomHorizontalFlip(after),
+            pf.RandomVerticalFlip(upside_down),
+            dtype=dtype,
+            layout=layout,
+            channels=channels,
+        )
+        expected = (pixels[:, :: 1 - 2 * before, :: -1 if channels == "BGR" else 1] - mean) / (2, 3, 4)
+        expected = expected[1:-2, 2:-3][:: 1 - 2 * upside_down, :: 1 - 2 * after]
+        result = recipe(given).transpose(1, 2, 0) if layout == "CHW" else recipe(given)
+        np.testing.assert_allclose(result, expected, atol=0.07 if dtype == "float16" else 1e-4)

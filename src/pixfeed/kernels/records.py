@@ -21,7 +21,7 @@ IMAGE = record(
     "scan restart_interval across down "  # of a JPEG: where its scan starts, and the luma blocks in an MCU
     "seek_slot seek_words "  # memory for its seek points, if `seek_words` is not 0
     "terms "  # float32 (channels, 4): fill, gain, bias, and the gain of the bias image
-    "bias_image bias_stride "  # the float32 value for the output's first, and how many lie between rows; or 0
+    "bias_image bias_stride bias_step "  # the float32 for the output's corner, or 0; the steps down and across
     "out",  # where the result goes
     tables=(np.int64, 9),  # where each JPEG component's quantiser, DC code and AC code are in the file
 )

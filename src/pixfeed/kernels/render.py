@@ -16,7 +16,7 @@ from pixfeed.kernels.resampling.filters import (
     take_columns,
     turn_strip,
 )
-from pixfeed.kernels.resampling.output import COPY_STEP, copy_row, room_for_row, write_row
+from pixfeed.kernels.resampling.output import COPY_STEP, convert_row, copy_row, room_for_row, write_row
 from pixfeed.kernels.simd import address_of, bytes_at, fence, floats_at, int32s_at, pointer, pointer_like, traced
 
 BAND_BYTES = 1 << 19  # Large enough that Huffman tables seldom leave the first cache, small enough for the second.
@@ -97,8 +97,12 @@ def _render_images(
         sound, decoding, filtered, band_top, band_bottom = True, False, 0, buffers.top, buffers.top
         if decoder is not None and image.state == JPEG and down.count:
             sound, decoding = jpeg.start(decoder[0], image), True
-        copies = settings.unchanged != 0 and settings.channels | 2 == 3 and not turned
-        copies = copies and down.step != 0 and across.step == 1 and across.count == axes[1].size >= COPY_STEP
+        # Rows that are only cropped or flipped go straight to the output, if possible from where they lie.
+        direct = down.step != 0 and across.step != 0 and across.count == axes[1].size >= COPY_STEP and not turned
+        direct = direct and settings.channels | 2 == 3
+        if direct and not decoding and image.pixel_stride == 1 and not (settings.to_gray and buffers.decoded >= 3):
+            stride, plane, filtered = image.row_stride, image.channel_stride, image.height
+            band = pointer_like(band, image.data) + (band_top * stride + buffers.origin)
         for n in range(axes[0].size):
             y = axes[0].size - 1 - n if down.descending else n
             i, row, planes = y - down.begin, floats_at(buffers.row), 0
@@ -123,7 +127,7 @@ def _render_images(
                             )
                         if settings.to_gray and buffers.decoded >= 3:
                             to_gray(band, plane, (band_bottom - band_top) * stride)
-                    for c in range(0 if copies else planes):
+                    for c in range(0 if direct else planes):
                         source = band + (c * plane + buffers.left - buffers.origin)
                         target = ring + ((filtered & buffers.ring_mask) * row_size + c * across.pitch)
                         if turned:
@@ -150,13 +154,16 @@ def _render_images(
                 if not sound:
                     image.state = DECLINED
                     break
-                if decoder is not None and copies:
+                if direct:
                     source = band + ((buffers.top + first - band_top) * stride + buffers.left - buffers.origin)
                     step = plane if planes > 1 else 0
                     source, step = (source + 2 * step, -step) if settings.reverse_channels else (source, step)
-                    triples = settings.interleaved != 0 and settings.channels == 3
-                    out = bytes_at(image.out + y * width * (3 if triples else 1))
-                    copy_row(source, step, settings.channels, triples, width, out, axes[0].size * width)
+                    if decoder is not None and settings.unchanged and across.step == 1:
+                        triples = settings.interleaved != 0 and settings.channels == 3
+                        out = bytes_at(image.out + y * width * (3 if triples else 1))
+                        copy_row(source, step, settings.channels, triples, width, out, axes[0].size * width)
+                    else:
+                        convert_row(image, settings, axes, source, across.step, stride, step, y, work)
                     continue
                 if down.taps == 1:
                     row = ring + (first & buffers.ring_mask) * row_size

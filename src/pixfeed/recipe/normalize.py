@@ -101,8 +101,8 @@ class Normalize(Step):
             if mean.ndim == 1:
                 affine = Affine(self.scale / std, -mean / std)
             else:
-                bias = (-mean / std[:, None, None]).astype(np.float32)
-                affine = Affine(self.scale / std, np.zeros(count), np.stack((bias, bias[..., ::-1])).copy(order="C"))
+                bias = (-mean / std[:, None, None]).astype(np.float32, order="C")
+                affine = Affine(self.scale / std, np.zeros(count), bias)
             self._affines[channels, count] = affine
         return self._affines[channels, count]
 

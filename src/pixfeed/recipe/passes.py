@@ -18,7 +18,7 @@ class Affine:
 
     gain: Any
     bias: Any
-    image: NDArray[np.float32] | None = None  # (2, C, H, W): as it is, and mirrored left to right
+    image: NDArray[np.float32] | None = None  # (C, H, W)
     image_gain: Any = 1.0
 
     def then(self, other: "Affine") -> "Affine":
@@ -102,7 +102,7 @@ class Pass:
         self.offset = np.where(where, self.size - self.kept_size - self.offset, self.offset)
         self.flip_after = self.flip_after ^ where
         if self.affine and self.affine.image is not None:
-            beyond = self.size - self.affine.image.shape[2:] - self.image_offset
+            beyond = self.size - self.affine.image.shape[1:] - self.image_offset
             self.image_offset, self.image_flip = np.where(where, beyond, self.image_offset), self.image_flip ^ where
 
     def resize(self, size: Pairs, filter: str, antialias: bool) -> None:

@@ -150,12 +150,10 @@ def _place_bias_image(view: Pass, images: Records) -> int:
     """Point each image at the value that belongs to its output's corner. Return the size of a channel."""
     if view.affine is None or (image := view.affine.image) is None:
         return 0
-    height, width = image.shape[2:]
+    height, width = image.shape[1:]
     top, left = np.broadcast_to(-view.image_offset, view.size.shape).T
     upside_down, mirrored = np.broadcast_to(view.image_flip, view.size.shape).T
-    start = mirrored * image[0].size + np.where(upside_down, height - 1 - top, top) * width + left
-    images["bias_image"], images["bias_stride"] = (
-        address_of(image) + start * image.itemsize,
-        np.where(upside_down, -width, width),
-    )
+    start = np.where(upside_down, height - 1 - top, top) * width + np.where(mirrored, width - 1 - left, left)
+    images["bias_image"] = address_of(image) + start * image.itemsize
+    images["bias_stride"], images["bias_step"] = np.where(upside_down, -width, width), np.where(mirrored, -1, 1)
     return int(height * width)

@@ -1,6 +1,8 @@
 """Raw Datums that are read in turn, straight from the page cache."""
 
 import mmap
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,19 +12,17 @@ from pixfeed.sources.containers.datums import Datums
 from pixfeed.sources.storage import LocalFiles
 from pixfeed.sources.stored import Pixels, Stored
 
-MIN_BYTES = 16 << 10  # Smaller images are copied in less time than their pages take to map.
-
 
 def mapped(data: Datums) -> Source:
     """The same samples without the copy of their bytes that reading makes.
 
-    As with any mapped file, cutting the database short during a read ends the process.
+    The whole file stays mapped, as LMDB itself keeps it: mapping a page again costs as much as copying it. Cutting the
+    database short during a read ends the process.
     """
     if not (shape := data.image_shape) or shape[2] not in (1, 3) or not isinstance(data.files, LocalFiles):
         return data
-    size = shape[0] * shape[1] * shape[2]
     # Floats take more than a byte each, and damaged records have no length.
-    return _Mapped(data, shape) if size >= MIN_BYTES and (data.ranges.lengths == size).all() else data
+    return _Mapped(data, shape) if (data.ranges.lengths == shape[0] * shape[1] * shape[2]).all() else data
 
 
 class _Mapped(Subset):
@@ -30,16 +30,18 @@ class _Mapped(Subset):
         super().__init__(data, np.arange(len(data), dtype=np.int64))
         self._files, self._offsets, self._shape = data.files, data.ranges.offsets, shape
 
-    def locate(self, indices: NDArray[np.int64]) -> Stored:
-        """Only the stretch that holds them is mapped, since mapped pages count as the process's memory."""
-        offsets, (height, width, channels) = self._offsets[indices], self._shape
-        size = height * width * channels
-        start = int(offsets.min()) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
-        length = int(offsets.max()) + size - start
-        if length > 2 * size * len(indices):
-            return super().locate(indices)
+    @cached_property
+    def _images(self) -> NDArray[np.uint8]:
+        """The image that would start at each byte of the file."""
         with self._files.open(0) as stream:
-            window = mmap.mmap(stream.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-        # An image could start at any byte.
-        shape, strides = (length - size + 1, height, width, channels), (1, width, 1, height * width)
-        return Pixels(np.ndarray(shape, np.uint8, window, strides=strides)[..., ::-1], offsets - start)
+            whole = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        height, width, channels = self._shape
+        shape, strides = (len(whole) - height * width * channels + 1, *self._shape), (1, width, 1, height * width)
+        return np.ndarray(shape, np.uint8, whole, strides=strides)[..., ::-1]
+
+    def locate(self, indices: NDArray[np.int64]) -> Stored:
+        self._files.open(0).close()  # It raises if the file has changed.
+        return Pixels(self._images, self._offsets[indices])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_images"}

@@ -94,18 +94,53 @@ def store_row(row: Pointer, count: Value, dtype: Value, stream: Value, out: Poin
                     out.view(stored).store(at + x, convert(row.load(x, lanes)))
 
 
+def _walk(values: Pointer, step: Value, stride: Value, x: Value) -> Value:
+    """16 values from the `x`th on, where `step` is 1 or −1. It asks for a later row, which is seldom in the cache."""
+    place = values + (x * step - (step < 0).where(step.like(15), 0))
+    place.prefetch(2 * ROWS_AHEAD * stride)
+    found = place.load(0, 16).to(np.float32)
+    return (step < 0).where(found.pick(reversed(range(16))), found)
+
+
 @traced
-def _add(values: Pointer, gain: Value, count: Value, row: Pointer) -> None:
+def _add(values: Pointer, step: Value, stride: Value, gain: Value, count: Value, row: Pointer) -> None:
     for x in loop(0, count - 15, 16):
-        row.store(x, values.load(x, 16) * gain + row.load(x, 16))
+        row.store(x, _walk(values, step, stride, x) * gain + row.load(x, 16))
     for x in loop(count & -16, count):
-        row[x] = values[x] * gain + row[x]
+        row[x] = values[x * step] * gain + row[x]
+
+
+@traced
+def _convert(
+    row: Pointer,
+    step: Value,
+    stride: Value,
+    count: Value,
+    terms: Pointer,
+    biases: Pointer,
+    bias_step: Value,
+    bias_stride: Value,
+    out: Pointer,
+) -> None:
+    """`_normalise`, and `_add` unless `bias_step` is 0, in one trip that reads exactly `count` values, 16 at least."""
+    gain, bias, image_gain = terms[GAIN], terms[BIAS], terms[IMAGE_GAIN]
+    for adds in (True, False):
+        with when(bias_step.equals(0) ^ adds):
+            for start in loop(0, count, 16):
+                x = start.at_most(count - 16)
+                values = _walk(row, step, stride, x) * gain + bias
+                out.store(x, _walk(biases, bias_step, bias_stride, x) * image_gain + values if adds else values)
+
+
+@kernel
+def _work_stride(width: int) -> int:
+    return (width + SLACK + 15) & -16
 
 
 @kernel
 def room_for_row(channels: int, width: int) -> int:
     """How many floats `write_row` needs to work in."""
-    return 2 * channels * ((width + SLACK + 15) & -16)
+    return 2 * channels * _work_stride(width)
 
 
 @kernel
@@ -116,9 +151,9 @@ def write_row(
 
     With `levels` the rows are first rounded to 8 bits, so that a fused recipe equals its steps done in turn.
     """
-    height, width, channels = axes[0].size, axes[1].size, settings.channels
-    stride, begin, count = (width + SLACK + 15) & -16, across.begin, across.count if planes else 0
-    for c in range(channels):
+    width = axes[1].size
+    stride, begin, count = _work_stride(width), across.begin, across.count if planes else 0
+    for c in range(settings.channels):
         terms, row = floats_at(image.terms) + TERMS * c, work + c * stride
         fill, plain = terms[FILL], settings.pads_last != 0
         _fill(fill, plain, terms, 0, begin, row)
@@ -130,8 +165,30 @@ def write_row(
         _fill(fill, plain, terms, begin + count, width, row)
         if settings.bias_plane:
             start, length = (begin, count) if settings.pads_last else (0, width)
-            biases = floats_at(image.bias_image) + (c * settings.bias_plane + y * image.bias_stride + start)
-            _add(biases, terms[IMAGE_GAIN], length, row + start)
+            step, down = image.bias_step, image.bias_stride
+            biases = floats_at(image.bias_image) + (c * settings.bias_plane + y * down + start * step)
+            _add(biases, step, down, terms[IMAGE_GAIN], length, row + start)
+    _store_rows(image, settings, axes, y, work)
+
+
+@kernel
+def convert_row(
+    image: Any, settings: Any, axes: Any, row: Pointer, step: int, stride: int, plane: int, y: int, work: Pointer
+) -> None:
+    """`write_row` for a stored row that is only cropped, and flipped if `step` is −1."""
+    width = axes[1].size
+    row = row + (width - 1 if step < 0 else 0)
+    across, down = image.bias_step if settings.bias_plane else 0, image.bias_stride
+    for c in range(settings.channels):
+        terms, out = floats_at(image.terms) + TERMS * c, work + c * _work_stride(width)
+        biases = floats_at(image.bias_image) + (c * settings.bias_plane + y * down)
+        _convert(row + c * plane, step, stride, width, terms, biases, across, down, out)
+    _store_rows(image, settings, axes, y, work)
+
+
+@kernel
+def _store_rows(image: Any, settings: Any, axes: Any, y: int, work: Pointer) -> None:
+    height, width, channels, stride = axes[0].size, axes[1].size, settings.channels, _work_stride(axes[1].size)
     if settings.interleaved and channels > 1:
         interleave(work, stride, width, channels, work + channels * stride)
         work, width, channels = work + channels * stride, width * channels, 1

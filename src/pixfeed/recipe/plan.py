@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoding.options import MAX_PIXELS
-from pixfeed.kernels.augmenting.operations import ERASE, NOTHING
+from pixfeed.kernels.augmenting.operations import BLUR, ERASE, LANES, NOTHING, SHARPNESS
 from pixfeed.recipe.boxes import Boxes, Floats, Move
 from pixfeed.recipe.passes import Affine, Edit, Operation, Pairs, Pass
 
@@ -114,9 +114,10 @@ class Plan:
             raise Split([choices == choice for choice in np.unique(choices)])
         return int(choices[0])
 
-    def finish(self) -> None:
+    def finish(self, planar_levels: bool = False) -> None:
+        """`planar_levels` says that the result is uint8 CHW, as operations want their images."""
         last = self.passes[-1]
-        if not (last.holds(Operation) and all(map(_only_erases, last.edits))):  # That can be done to the result.
+        if not (last.holds(Operation) and all(_suits_result(edit, planar_levels) for edit in last.edits)):
             self._pass(fits=True)
         self._check_size()
         for view, following in pairwise(self.passes):
@@ -249,5 +250,10 @@ class Plan:
         return after, warp
 
 
-def _only_erases(operation: Operation) -> bool:
-    return bool(np.all((operation.codes >= ERASE) | (operation.codes == NOTHING)))
+def _suits_result(operation: Operation, planar_levels: bool) -> bool:
+    """Whether it can be done in the result's own memory, beside which other threads write."""
+    codes = operation.codes
+    suits = (codes >= ERASE) | (codes == NOTHING)
+    if planar_levels:  # Colours are changed in whole vectors.
+        suits = suits | (codes < BLUR) & (codes != SHARPNESS) & (operation.size.prod(axis=1) % LANES == 0)
+    return bool(np.all(suits))

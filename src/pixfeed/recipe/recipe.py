@@ -188,7 +188,7 @@ class Recipe:
         for number, step in enumerate(self.steps):
             if not step.mixes:
                 step.add_to(plan, Draws(keys, number))
-        plan.finish()
+        plan.finish((self.dtype, self.layout) == ("uint8", "CHW"))
         return plan
 
     def channel_count(self, stored: int = 3, floats: bool = False) -> int:

@@ -56,6 +56,17 @@ def test_no_result_depends_on_its_company(seed, tmp_path):
     assert not np.array_equal(load(tmp_path, recipe, 20, seed=1), together)
 
 
+@pytest.mark.parametrize("size", [(4, 12), (5, 7)])
+@pytest.mark.parametrize("channels", ["RGB", "BGR", "gray", "RGBA"])
+def test_colours_change_within_a_planar_result_if_they_stay_inside_it(size, channels):
+    for steps in (STEPS[:3], [STEPS[0], pf.RandomErasing()], [pf.TrivialAugmentWide()]):
+        recipe = pf.Recipe(pf.RandomCrop(size), *steps, dtype="uint8", channels=channels)
+        wanted = load(copies(60), plain(*recipe.steps, channels=channels)).transpose(0, 3, 1, 2)
+        assert np.array_equal(load(copies(60), recipe, threads=3), wanted)
+    plan = pf.Recipe(STEPS[0], dtype="uint8").plan(np.array([size]), 3, np.zeros(1, np.uint64))
+    assert len(plan.passes) == (1 if size == (4, 12) else 2)
+
+
 def test_a_recipe_equals_its_steps_in_turn():
     steps = [
         pf.Resize((30, 44)),

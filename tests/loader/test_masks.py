@@ -145,6 +145,7 @@ def test_kinds_of_mask(tmp_path):
     for format, stored, wanted in (
         ("PNG", wide, wide),
         ("TIFF", wide.astype(np.int32) - 5, wide.astype(np.int32) - 5),
+        ("TIFF", small > 9, small > 9),
         ("PNG", small > 9, small > 9),
         ("BMP", np.dstack([small] * 3), small),
     ):
@@ -191,6 +192,7 @@ def test_subsets_joins_and_broken_masks(data):
     for batch in loader:
         assert np.array_equal(batch.masks, batch.images[:, 0])
     assert [one.index for one in loader.skipped] == [1] and "masks/1.png" in loader.skipped[0].reason
+    assert pf.check(data).broken == loader.skipped
 
 
 def test_boxes_and_masks_together(tmp_path):

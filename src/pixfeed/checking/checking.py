@@ -98,7 +98,7 @@ class _Seen:
 
 def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
     sink, seen, indices = _Sizes(recipe), _Seen(), chunk.indices.tolist()
-    slow = set(chunk.render(recipe, sink).slow_rows)
+    slow = set(chunk.render(recipe, sink, masks=True).slow_rows)
     if chunk.is_cancelled():
         return seen
     owners = {row: owner_of(source, index) for row, index in enumerate(indices) if row not in chunk.failures}

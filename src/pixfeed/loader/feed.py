@@ -23,7 +23,7 @@ from pixfeed.loader.order import Order
 from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.loader.spares import LoopWatch
-from pixfeed.loader.targets import reads_other_files, tracker_for
+from pixfeed.loader.targets import Trackers, reads_other_files
 from pixfeed.loader.views import Shapes, ViewPools
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
@@ -215,6 +215,7 @@ class Feed:
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
         self._pool = settings.pool(line.block_size, settings.allocate)
+        self._trackers = Trackers(settings.data, settings.recipe, settings.shape, line.block_size)
         self._epochs: dict[int, _Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
@@ -296,7 +297,7 @@ class Feed:
     def _block_of(self, epoch: _Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
         settings = self.line.settings
         block = Block(
-            epoch, start, indices, images, tracker_for(settings.data, indices, settings.recipe, settings.shape)
+            epoch, start, indices, images, self._trackers.of(indices, self._ahead // self.line.block_size + 1)
         )
         if settings.mixer:
             keys = partial(settings.keys, epoch.stream, start)

@@ -21,12 +21,14 @@ from pixfeed.loader.loader import READERS
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.mosaic import Mosaics
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import Sink
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
+from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.stored import Stored
 
 T = TypeVar("T")
@@ -47,16 +49,20 @@ class Chunk:
     failures: dict[int, Failure] = field(default_factory=dict)
     """By row. `render` adds to it, and so may the work."""
 
-    def render(self, recipe: Recipe, sink: Sink, *, boxes: bool = False) -> Request:
+    def render(self, recipe: Recipe, sink: Sink, *, boxes: bool = False, masks: bool = False) -> Request:
         """Random steps draw as in the first epoch of a loader with its default seed and no shuffling.
 
-        With `boxes`, or if a step needs them, they are placed and followed in the request's `tracker`.
+        With `boxes`, or if a step needs them, they are placed and followed in the request's `tracker`. With `masks`,
+        a sample fails if its mask does.
         """
         keys = draws.keys_of(draws.stream(0, 0, draws.AUGMENT), self.indices)
         request = Request(recipe, keys, sink, self.workspace, None, self.is_cancelled, self.failures)
         if boxes or any(step.needs_boxes for step in recipe.steps):
             request.tracker = Tracker.of(self.data, self.indices, recipe)
             recipe.check_boxes(request.tracker is not None)
+        elif masks and self.data.masks:
+            follower = MaskTracker(self.data.masks.take(self.indices), recipe.decoding.exif, as_rendered=True)
+            request.tracker = Tracker(Annotations.background(len(self.indices)), True, False, masks=follower)
         if mosaics := Mosaics.of(recipe, self.data):
             mosaics.render(request, self.stored, self.indices)
         else:

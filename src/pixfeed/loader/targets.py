@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.loader.padding import size_axes
+from pixfeed.loader.pool import Pool
 from pixfeed.recipe.mosaic import mosaic_of
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.tracking import Tracker
@@ -34,13 +35,20 @@ def reads_other_files(recipe: Recipe, data: Source) -> bool:
     return bool(data.masks or mosaic_of(recipe.steps))
 
 
-def tracker_for(
-    data: Source, indices: NDArray[np.int64], recipe: Recipe, shape: tuple[int, ...] | None
-) -> Tracker | None:
-    """`shape` is that of every image, if it is known."""
-    if not data.masks:
-        return Tracker.of(data, indices, recipe)
-    from pixfeed.rendering.masks import MaskTracker
+class Trackers:
+    """Makes the tracker of each block of at most `samples`. `shape` is that of every image, if it is known."""
 
-    size = shape and shape[size_axes(recipe.layout)]
-    return Tracker.of(data, indices, recipe, MaskTracker(data.masks.take(indices), recipe.decoding.exif, size))
+    def __init__(self, data: Source, recipe: Recipe, shape: tuple[int, ...] | None, samples: int) -> None:
+        self._data, self._recipe, self._pool = data, recipe, None
+        if data.masks and shape:
+            self._pool = Pool((samples, *shape[size_axes(recipe.layout)]), data.masks.dtype)
+
+    def of(self, indices: NDArray[np.int64], in_flight: int) -> Tracker | None:
+        """`in_flight` earlier blocks are still to be delivered."""
+        if not (masks := self._data.masks):
+            return Tracker.of(self._data, indices, self._recipe)
+        from pixfeed.rendering.masks import MaskTracker
+
+        out = self._pool.take(in_flight) if self._pool else None
+        follower = MaskTracker(masks.take(indices), self._recipe.decoding.exif, out)
+        return Tracker.of(self._data, indices, self._recipe, follower)

@@ -27,14 +27,12 @@ _RECIPES = {False: Recipe(dtype="uint8", channels="gray"), True: Recipe(channels
 class MaskTracker:
     """Threads may share it, on different rows.
 
-    `results` is one array if all have the same `size`, or else a dict. `as_rendered` leaves them uint8 or float32.
+    `results` is `out`, with a row for each mask, or else a dict. `as_rendered` leaves them uint8 or float32.
     """
 
-    def __init__(
-        self, masks: Masks, exif: bool, size: tuple[int, ...] | None = None, as_rendered: bool = False
-    ) -> None:
+    def __init__(self, masks: Masks, exif: bool, out: NDArray[Any] | None = None, as_rendered: bool = False) -> None:
         self.masks, self._exif, self._as_rendered = masks, exif, as_rendered
-        self.results: Any = np.empty((len(masks.order), *size), masks.dtype) if size else {}
+        self.results: Any = {} if out is None else out
 
     def keep(self, row: int, mask: NDArray[Any]) -> None:
         is_own = isinstance(self.results, dict) and not self._as_rendered
@@ -82,12 +80,13 @@ class MaskTracker:
         if self._exif and orientation == 1 and turn > 4 and wanted != found == wanted[::-1]:
             orientation = turn  # It was drawn on the photo as that is stored.
         elif found != wanted:
-            raise DecodeError("is {} high and {} wide, while the image is {} high and {} wide".format(*found, *wanted))
+            sizes = "is {} high and {} wide, while the image is {} high and {} wide".format(*found, *wanted)
+            raise DecodeError(f"{sizes}. Give both one size")
         if mask.dtype not in (np.uint8, np.bool_):
             low, high, room = int(mask.min()), int(mask.max()), np.iinfo(self.masks.dtype)
             if low < max(room.min, -MAX_VALUE) or high > min(room.max, MAX_VALUE):
                 limit = f"±{MAX_VALUE:,}" if room.max > MAX_VALUE else f"mask_dtype={self.masks.dtype!r}"
-                raise DecodeError(f"has values from {low:,} to {high:,}, beyond {limit}")
+                raise DecodeError(f"has values from {low:,} to {high:,}, beyond {limit}. Renumber its classes")
             return mask.astype(np.uint8 if low >= 0 and high <= 255 else np.float32), orientation
         return mask.astype(np.uint8, copy=False), orientation
 

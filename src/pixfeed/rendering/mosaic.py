@@ -38,7 +38,7 @@ class _Cut:
     def of(cls, request: Request, sink: IntoOwnArrays, numbers: Rows) -> "_Cut":
         rows, tracker = [row for row in range(len(numbers)) if row not in request.failures], request.tracker
         masks = [tracker.masks.results[row] for row in rows] if tracker and tracker.masks else []
-        tracked = tracker and tracker.result(np.array(rows, np.int64))
+        tracked = tracker.result(np.array(rows, np.int64)) if tracker else None
         return cls(numbers[rows], [sink.images[row] for row in rows], masks, tracked)
 
 
@@ -70,7 +70,7 @@ class Mosaics:
         cls, recipe: Recipe, data: Source, render: Render = render_plainly, seek_memory: SeekMemory | None = None
     ) -> "Mosaics | None":
         """None if the recipe has no mosaic. `render` draws the photos."""
-        return (mosaic := mosaic_of(recipe.steps)) and cls(mosaic, recipe, data, render, seek_memory)
+        return cls(mosaic, recipe, data, render, seek_memory) if (mosaic := mosaic_of(recipe.steps)) else None
 
     def render(self, request: Request, stored: Stored, indices: Rows) -> None:
         tiles = self._mosaic.tiles(request.keys)
@@ -130,11 +130,11 @@ class Mosaics:
     def _cut(
         self, request: Request, recipe: Recipe, numbers: Rows, sink: IntoOwnArrays, stored: Stored, indices: Rows
     ) -> Request:
-        slots = self._seek_memory and self._seek_memory.slots(indices)
+        slots = self._seek_memory.slots(indices) if self._seek_memory else None
         own = Request(recipe, numbers.astype(np.uint64), sink, request.workspace, slots, request.is_cancelled)
         if request.tracker:
-            taken = request.tracker.masks and self._data.masks and self._data.masks.take(indices)
-            mask_tracker = taken and MaskTracker(taken, recipe.decoding.exif, as_rendered=True)
+            taken = self._data.masks.take(indices) if request.tracker.masks and self._data.masks else None
+            mask_tracker = MaskTracker(taken, recipe.decoding.exif, as_rendered=True) if taken else None
             own.tracker = Tracker.of(self._data, indices, recipe, mask_tracker)
         self._render(own, stored, indices)
         return own

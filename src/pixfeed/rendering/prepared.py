@@ -60,7 +60,13 @@ def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None, mask: Any,
     height, width = result.shape[1:] if recipe.layout == "CHW" else result.shape[:2]
     left, source_size = tracked.annotations, tuple(tracked.source_sizes[0].tolist())
     return Prepared(
-        result, left.corners, left.labels, (height, width), source_size, masks and masks.results[0], tracked.matrices[0]
+        result,
+        left.corners,
+        left.labels,
+        (height, width),
+        source_size,
+        masks.results[0] if masks else None,
+        tracked.matrices[0],
     )
 
 

@@ -128,7 +128,8 @@ def _matched(source: Source, masks: list[str], origin: str) -> PathTable:
         for mask in namesakes:
             for place in _places(mask, name):
                 by_place.setdefault(place, []).append(mask)
-    found, owners = [], {}
+    owners: dict[str, str] = {}  # by mask
+    found = []
     for image, name in zip(images, wanted, strict=True):
         best = next((by_place[place] for place in _places(image, name) if place in by_place), [])
         if not best:

@@ -23,5 +23,11 @@ ROWS = (
         )
         for name, title in (("first", "no seek points"), ("later", "later epochs"))
     ),
-    Row("masks", "crop to 512 and flip with masks, first epoch", MASKS, Contender("pixfeed", "masks:ours"), at_least=2),
+    Row(
+        "masks",
+        "crop to 512 and flip with masks, no seek points",
+        MASKS,
+        Contender("pixfeed", "masks:ours"),
+        at_least=2,
+    ),
 )

@@ -40,6 +40,7 @@ def test_a_classifier(model, out, target, method, capsys):
     before, done = model.read_bytes(), []
     assert quantize(model, IMAGES, out, target=target, method=method, progress=done.append).layers == 3
     onnx.checker.check_model(out, full_check=True)
+    assert [opset.domain for opset in onnx.load(out).opset_import] == [""]
     assert set(weight_types(out).values()) == {("int8", "float32" if target == "tensorrt" else "int32")}
     assert 0 < relative_error(outputs(out, OTHERS), outputs(model, OTHERS)) < 0.03
     assert sum(done) == 24 and model.read_bytes() == before and set(out.parent.iterdir()) == {model, out}

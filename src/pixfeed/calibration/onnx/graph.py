@@ -97,6 +97,13 @@ def drop_weight_inputs(graph: Any) -> None:
     _drop(graph.input, {tensor.name for tensor in graph.initializer})
 
 
+def drop_added_opsets(model: Any, original: set[str]) -> None:
+    """ONNX Runtime declares the newest version of every domain that it knows, which an older release refuses."""
+    needed = {"", *original, *(node.domain for node in model.graph.node)}
+    for opset in [opset for opset in model.opset_import if opset.domain not in needed]:
+        model.opset_import.remove(opset)
+
+
 def _drop(items: Any, names: set[str]) -> None:
     for index in reversed(range(len(items))):
         if items[index].name in names:

@@ -70,7 +70,7 @@ def quantize(
     reduced = target == "cpu" and _overflows() if reduce_range is None else flag("reduce_range", reduce_range)
 
     with write_atomically(out) as file, tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
+        scratch, domains = Path(folder), {opset.domain for opset in loaded.opset_import}
         with explained(model):
             loaded = _prepared(loaded, scratch)
         head = graph.Head([], []) if quantize_head else graph.find_head(loaded.graph)
@@ -85,6 +85,7 @@ def quantize(
             ranges = measure_ranges(loaded, entry.name, calibration, scratch, method, op_types, progress)
             result = _with_pairs(loaded, ranges, settings, scratch)
             graph.unround_outputs(result.graph, [node.name for node in head.last_layers], floats)
+            graph.drop_added_opsets(result, domains)
             (finished := scratch / "finished.onnx").write_bytes(result.SerializeToString())
             open_session(finished, session_options()).run(None, {entry.name: next(calibration.arrays(0, 1))})
         with finished.open("rb") as source:

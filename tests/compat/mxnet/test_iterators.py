@@ -112,6 +112,23 @@ def test_grey_is_a_jpegs_luma(classify, tmp_path, options):
     assert_allclose(data[0, 0], image, atol="keep_rgb" in options)
 
 
+def test_grey_is_luma_when_the_colour_jpegs_come_last(classify, tmp_path):
+    file = encode(np.random.default_rng(0).integers(2, size=(12, 16, 3), dtype=np.uint8) * 255, subsampling=0)
+    image = Image.open(io.BytesIO(file))
+    image.draft("L", None)
+    path = write(tmp_path / "a.rec", [encode(texture(12, 16, 1))] * 70 + [file] * 10)
+    assert_allclose(epoch(classify(path_imgrec=path, data_shape=(1, 12, 16), batch_size=80))[0][-1, 0], image)
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("ImageRecordUInt8Iter", np.uint8), ("ImageRecordInt8Iter", np.int8)])
+def test_an_integer_iterator_takes_only_its_own_dtype(folder, kind, dtype):
+    make, params = getattr(mxnet, kind), {"path_imgrec": folder / "plain.rec", "data_shape": (3, 8, 8), "batch_size": 2}
+    for given in (None, dtype, dtype.__name__):
+        assert make(**params, dtype=given).next().data[0].dtype == dtype
+    with pytest.raises(ValueError, match="got dtype='float32'"):
+        make(**params, dtype="float32")
+
+
 def test_detection_labels(detect, tmp_path):
     objects = [[4, 0.1, 0.3, 0.7, 0.9, 11], [1, 0.5, 0.1, 0.5, 0.9, 12], [-1, -0.1, 0.2, 0.3, 1.1, 13]]
     path = write(tmp_path / "a.rec", pictures(1), [[3, 6, 7.5, *np.ravel(objects)]])

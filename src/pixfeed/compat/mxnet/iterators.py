@@ -129,14 +129,22 @@ class ImageRecordIter(_RecordIter):
 ImageRecordIter_v1 = ImageRecordIter
 
 
+def _with_dtype(params: dict[str, Any], dtype: str) -> dict[str, Any]:
+    if (given := params.get("dtype")) is not None and given not in (dtype, np.dtype(dtype).type, np.dtype(dtype)):
+        raise ValueError(
+            f"This iterator gives {dtype}, got dtype={given!r:.80}. Leave that out, or use ImageRecordIter"
+        )
+    return params | {"dtype": dtype}
+
+
 class ImageRecordUInt8Iter(ImageRecordIter):
     def __init__(self, **params: Any) -> None:
-        super().__init__(**params, dtype="uint8")
+        super().__init__(**_with_dtype(params, "uint8"))
 
 
 class ImageRecordInt8Iter(ImageRecordIter):
     def __init__(self, **params: Any) -> None:
-        super().__init__(**params, dtype="int8")
+        super().__init__(**_with_dtype(params, "int8"))
 
 
 class ImageDetRecordIter(_RecordIter):

@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pixfeed as pf
+from pixfeed.compat.luma import Luma
 from pixfeed.compat.mxnet.parameters import Common
 from pixfeed.decoding.headers import header_of
 from pixfeed.formats.jpeg_luma import without_chroma
 from pixfeed.rendering.contents import contents
-from pixfeed.sources.base import Subset
 from pixfeed.sources.containers.records import Records
+from pixfeed.sources.files import spread
 from pixfeed.sources.remote.urls import public
-from pixfeed.sources.stored import Encoded
-
-LOOKED_AT = 64  # records, to tell whether a set has colour JPEGs
 
 
 def open_records(given: Common, index: str) -> Records:
@@ -36,25 +34,12 @@ def open_records(given: Common, index: str) -> Records:
 
 
 def as_decoded(given: Common, records: Records) -> pf.Source:
-    first = _files(records, np.arange(min(LOOKED_AT, len(records)))) if given.data_shape[0] == 1 else []
-    has_chroma = any(isinstance(file, bytes) and without_chroma(file) is not file for file in first)
-    return _Luma(records, np.arange(len(records))) if has_chroma else records
+    """Editing each file costs time, which a set without colour JPEGs is spared."""
+    some = _files(records, np.array(spread(len(records)), np.int64)) if given.data_shape[0] == 1 else []
+    has_chroma = any(isinstance(file, bytes) and without_chroma(file) is not file for file in some)
+    return Luma(records, np.arange(len(records))) if has_chroma else records
 
 
 def _files(data: pf.Source, indices: NDArray[np.int64]) -> list[Any]:
     found = dict(contents(data.locate(indices), len(indices)))
     return [found[row] for row in range(len(indices))]
-
-
-class _Luma(Subset):
-    """OpenCV's grey of a JPEG is its luma plane, which differs from the grey of its pixels where those saturate."""
-
-    def locate(self, indices: NDArray[np.int64]) -> Encoded:
-        files = _files(self.whole, self.indices[indices])
-        return Encoded([without_chroma(file) if isinstance(file, bytes) else file for file in files])
-
-    def digest(self, indices: NDArray[np.int64]) -> bytes:
-        return b"luma" + super().digest(indices)
-
-    def _subset(self, indices: NDArray[np.int64]) -> pf.Source:
-        return Subset(self, indices)

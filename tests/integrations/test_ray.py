@@ -92,6 +92,14 @@ class TestOnACluster:
         for row, boxes, labels in zip(rows, batch.boxes, batch.labels, strict=True):
             assert np.array_equal(row["boxes"], boxes) and np.array_equal(row["label"], labels)
 
+    def test_mosaics_with_masks(self):
+        images = np.stack([texture(20, 24, seed=n) for n in range(6)])
+        data, recipe = pf.open(images, masks=images[..., 0]), pf.Recipe(pf.Mosaic(16))
+        rows = sorted(on_ray.dataset(data, recipe).take_all(), key=lambda row: row["index"])
+        (batch,) = pf.Loader(data, recipe, 6)
+        assert np.array_equal([row["image"] for row in rows], batch.images)
+        assert np.array_equal([row["mask"] for row in rows], batch.masks)
+
     def test_a_broken_file_is_named_or_skipped(self, broken):
         with pytest.raises(pf.DataError, match=r"empty\.jpg"):
             on_ray.dataset(broken, TRAIN).take_all()
@@ -102,6 +110,9 @@ class TestOnACluster:
     def test_bad_arguments_are_refused_at_once(self, folder):
         with pytest.raises(ValueError, match="on_error"):
             on_ray.dataset(folder, TRAIN, on_error="ignore")
+        for step, message in ((pf.FiveCrop(8), "several images"), (pf.MixUp(num_classes=99), "Loader's batch")):
+            with pytest.raises(ValueError, match=message):
+                on_ray.dataset(folder, pf.Recipe(pf.CenterCrop(8), step))
 
     def test_map_batches(self, folder):
         import ray
@@ -150,6 +161,8 @@ def test_transform_errors():
         on_ray.Transform(TRAIN, seed=1)
     with pytest.raises(ValueError, match="several views"):
         on_ray.Transform(pf.Recipe(pf.FiveCrop(8)))
+    with pytest.raises(ValueError, match="Loader's batch"):
+        on_ray.Transform(pf.Recipe(pf.MixUp()))
     with pytest.raises(ValueError, match="Name one of 'jpg'"):
         on_ray.Transform(TRAIN)({"jpg": [b""]})
     with pytest.raises(pf.DecodeError, match=r"a\.jpg"):

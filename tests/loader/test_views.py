@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from detection_sets import write_random
 from PIL import Image
 from support import encode, texture
 
@@ -157,6 +158,24 @@ def test_a_sample_fails_with_any_of_its_views(data, tmp_path):
     assert [view.shape[2] for view in batches[0].images] == [8, 100]
     with pytest.raises(ZeroDivisionError):
         whole(some[[0]], pf.Recipe(pf.CenterCrop(8), pf.Views([[], pf.Apply(lambda image: 1 / 0)])), on_error="skip")
+
+
+def test_windows_have_views_and_mix_but_boxes_and_masks_are_refused(tmp_path):
+    write_random(tmp_path, 5)
+    boxed, crop = pf.open(tmp_path), pf.CropWindow(24)
+    windows = pf.windows(boxed, [[[2, 3, 15, 18], [0, 0, 9, 9]]] * 5)
+    (plain,) = pf.Loader(windows, pf.Recipe(crop), 99)
+    ours = whole(windows, pf.Recipe(crop, pf.FiveCrop(16)))
+    assert_same(ours, [view.numpy() for view in v2.FiveCrop(16)(torch.from_numpy(plain.images))])
+    (mixed,) = pf.Loader(windows, pf.Recipe(crop, pf.MixUp()), 99)
+    np.testing.assert_allclose(
+        mixed.labels.sum(axis=0), np.bincount(plain.labels, minlength=len(windows.classes)), 1e-5
+    )
+    masked = pf.open(np.zeros((1, 9, 9, 3), np.uint8), masks=[np.zeros((9, 9), np.uint8)])
+    for source in (boxed, masked):
+        for step in (pf.FiveCrop(8), pf.CutMix(num_classes=9)):
+            with pytest.raises(ValueError, match=r"oxes (and|or) masks"):
+                pf.Loader(source, pf.Recipe(pf.CenterCrop(8), step), 2)
 
 
 def test_kept_batches_stay_as_they_were(data):

@@ -181,7 +181,8 @@ def _render(
         largest = min(largest, CHUNK_BYTES / 2 * count / max(own.bytes, 1))
     block.failures.update({start + row: failure for row, failure in request.failures.items()})
     line.disk.note(workspace.tally)
-    affordable = min(CHUNK_SECONDS * count / max(thread_time() - began, 1e-6), largest)
+    seconds = CHUNK_SECONDS * min(len(recipe.branches) or 1, 3)  # Each kind of view is planned by itself.
+    affordable = min(seconds * count / max(thread_time() - began, 1e-6), largest)
     line.chunk_size = (line.chunk_size + affordable) / 2
     if block.mixed and not is_cancelled():
         block.mixed.note_rendered(start, stop, block.failures, workspace.tally)

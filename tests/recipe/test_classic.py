@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import texture
 
 import pixfeed as pf
+from pixfeed.kernels.augmenting.operations import SHIFT_HLS
 from pixfeed.recipe.boxes import Boxes
 from pixfeed.recipe.draws import keys_of
 
@@ -156,6 +157,18 @@ def test_shifts_are_even_or_tapered():
     )
     assert_allclose([even.std(), tapered.std()], [100 / 3**0.5, 100 / 3**0.5 * 17**0.5 / 5], atol=2)
     assert np.abs(even).max() == 99 and abs((rare != 0).mean() - 0.25) < 0.04
+
+
+@pytest.mark.parametrize("shifts", [(0, 0, 1), (17, -30, 40), (179, 60, -90)])
+def test_a_shift_in_hls_is_opencvs(shifts, monkeypatch):
+    image = np.random.default_rng(0).integers(0, 256, (300, 301, 3), np.uint8)
+    moved = cv2.cvtColor(image, cv2.COLOR_RGB2HLS) + np.array(shifts)
+    moved[..., 0] %= 180
+    wanted = cv2.cvtColor(moved.clip(0, 255).astype(np.uint8), cv2.COLOR_HLS2RGB)
+    monkeypatch.setattr(pf.RandomHLSShift, "plan", lambda _, plan, __: plan.operate(SHIFT_HLS, shifts))
+    found = apply(pf.RandomHLSShift(), image)
+    assert (np.abs(found.astype(int) - wanted) <= 1).mean() > 0.999  # Half a step of hue may round the other way.
+    assert_array_equal(apply(pf.RandomHLSShift(), image, channels="BGR")[..., ::-1], found)
 
 
 def test_lighting_has_imagenets_covariance_in_either_order():

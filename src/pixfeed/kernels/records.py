@@ -28,7 +28,7 @@ IMAGE = record(
 
 # One axis of a view, in the order in which it applies: crop the upright image, flip, resize, keep a part, flip, and
 # put that at `offset` in an output of `size`, which may cut it off or leave room for padding.
-AXIS = record("crop_start crop_size flip_before scaled kept_start kept_size flip_after offset size")
+AXIS = record("crop_start crop_size flip_before scaled kept_start kept_size flip_after offset size filter")
 
 FILTERS = ("nearest", "area", "bilinear", "bicubic", "lanczos")
 NEAREST, AREA, BILINEAR, BICUBIC, LANCZOS = range(5)
@@ -39,7 +39,7 @@ FLOAT32, FLOAT16, UINT8, INT8 = range(4)
 
 # What all the images of a pass share.
 PASS = record(
-    "filter antialias pad_mode "
+    "antialias pad_mode "
     "channels to_gray reverse_channels "  # of the output
     "dtype interleaved "
     "unchanged "  # whether values stay 8-bit levels, with no gain or bias

@@ -84,9 +84,9 @@ def _render_images(
     `scratch` has the images' type, and `decoder` is None for float32. An irregular JPEG becomes DECLINED.
     """
     settings, buffers, down, across, levels = shared[0], state[0], tables[0], tables[1], decoder is not None
-    clamp = levels and settings.antialias != 0 and settings.filter >= BICUBIC
     for index in range(len(images)):
         image, axes = images[index], views[index]
+        clamp = levels and settings.antialias != 0 and axes[0].filter >= BICUBIC
         needed = _prepare(image, axes, settings, tables, buffers, decoder, scratch)
         if needed > scratch.nbytes:
             _publish()

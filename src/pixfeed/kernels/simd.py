@@ -66,6 +66,7 @@ class Value:
     __add__ = __radd__ = _arithmetic("add", floating="fadd")
     __mul__ = __rmul__ = _arithmetic("mul", floating="fmul")
     __sub__ = _arithmetic("sub", floating="fsub")
+    __truediv__ = _arithmetic("sdiv", "udiv", "fdiv")
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr", "lshr")
     __lt__ = _comparison("<")

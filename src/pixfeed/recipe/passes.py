@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.kernels.records import AXIS
+from pixfeed.kernels.augmenting.operations import IS_LOCAL
+from pixfeed.kernels.records import AXIS, FILTERS, NEAREST
 
 Pairs = NDArray[np.int64]  # (samples, 2)
+Filter = str | NDArray[np.int64]  # a name, or each image's place in `FILTERS`
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,10 @@ class Operation:
     size: Pairs  # afterwards
     warp: NDArray[np.float64] | None = None  # (samples, 2, 3), if it moves pixels
 
+    @property
+    def is_local(self) -> bool:
+        return bool(IS_LOCAL[self.codes].all())
+
 
 class Pass:
     """A view, an affine map of the values, and then either edits or operations.
@@ -68,7 +74,7 @@ class Pass:
         self.offset: Any = 0
         self.flip_before: Any = False
         self.flip_after: Any = False
-        self.resampling: tuple[str, bool] | None = None  # the filter, and whether it is Pillow's
+        self.resampling: tuple[Filter, bool] | None = None  # the filter, and whether it is Pillow's
         self.padding: tuple[str, tuple[float, ...]] | None = None  # the mode and the fill
         self.affine: Affine | None = None
         self.pads_last = False  # whether the padding comes after the affine map
@@ -80,6 +86,13 @@ class Pass:
     @property
     def has_image(self) -> bool:
         return self.affine is not None and self.affine.image is not None
+
+    @property
+    def filter(self) -> Any:
+        if not self.resampling:
+            return NEAREST
+        filter = self.resampling[0]
+        return FILTERS.index(filter) if isinstance(filter, str) else filter[:, None]
 
     def holds(self, kind: type[Edit] | type[Operation]) -> bool:
         return bool(self.edits) and isinstance(self.edits[0], kind)
@@ -105,7 +118,7 @@ class Pass:
             beyond = self.size - self.affine.image.shape[1:] - self.image_offset
             self.image_offset, self.image_flip = np.where(where, beyond, self.image_offset), self.image_flip ^ where
 
-    def resize(self, size: Pairs, filter: str, antialias: bool) -> None:
+    def resize(self, size: Pairs, filter: Filter, antialias: bool) -> None:
         self._forget_hidden()
         self.crop_start, self.crop_size, self.flip_before = self.kept_start, self.kept_size, self.flip_after
         self.scaled = self.kept_size = self.size = size
@@ -118,7 +131,7 @@ class Pass:
 
     def narrow_to(self, following: "Pass") -> None:
         """If all the edits are local, make only the part that the next pass reads."""
-        if not (self.holds(Edit) and all(edit.is_local for edit in self.edits)):
+        if not (self.edits and all(edit.is_local for edit in self.edits)):
             return
         if following.resampling:
             start, size, following.crop_start = following.crop_start, following.crop_size, 0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.decoding.options import MAX_PIXELS
 from pixfeed.kernels.augmenting.operations import BLUR, ERASE, LANES, NOTHING, SHARPNESS
 from pixfeed.recipe.boxes import Boxes, Floats, Move
-from pixfeed.recipe.passes import Affine, Edit, Operation, Pairs, Pass
+from pixfeed.recipe.passes import Affine, Edit, Filter, Operation, Pairs, Pass
 
 MAX_SIDE = 1 << 30  # of an image between steps, of which a crop may keep little
 OVERSHOOTING = ("bicubic", "lanczos")
@@ -160,7 +160,8 @@ class Plan:
         self._pass(fits=True).flip(where)
         self._moves.append(lambda: Move(size, 1.0 - 2 * where, size * where))
 
-    def resize(self, size: Any, filter: str, antialias: bool) -> None:
+    def resize(self, size: Any, filter: Filter, antialias: bool) -> None:
+        """Only without `antialias` may each image have a filter of its own."""
         before, size, self._after_affine = self.size, self._pairs(size), False
         self.refuse((size > MAX_SIDE).any(axis=1), "and too thin to resize. Give Resize a max_size")
         if antialias and filter in OVERSHOOTING:
@@ -176,7 +177,7 @@ class Plan:
         self._resample(size, filter, antialias)
         self._moves.append(lambda: Move(size, size / before))
 
-    def _resample(self, size: Pairs, filter: str, antialias: bool) -> None:
+    def _resample(self, size: Pairs, filter: Filter, antialias: bool) -> None:
         last = self.passes[-1]
         if (size != self.size).any():
             self._pass(fits=not (last.resampling or last.padding or last.affine)).resize(size, filter, antialias)

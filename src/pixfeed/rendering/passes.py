@@ -54,12 +54,10 @@ def run_passes(
             sizes = count * _largest_areas(view)
             between, starts = np.empty(sizes.sum() + LANES, dtype), sizes.cumsum() - sizes
             images["out"] = address_of(between) + starts * between.itemsize
-        filter, antialias = view.resampling or ("nearest", True)
         terms = _terms(view, count)
         images["terms"] = address_of(terms) + (np.arange(len(images)) * terms[0].nbytes if len(terms) > 1 else 0)
         settings = {
-            "filter": records.FILTERS.index(filter),
-            "antialias": antialias,
+            "antialias": not view.resampling or view.resampling[1],
             "pad_mode": records.PAD_MODES.index(view.padding[0]) if view.padding else records.CONSTANT,
             "channels": count,
             "to_gray": recipe.channels == "gray",

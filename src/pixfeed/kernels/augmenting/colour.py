@@ -19,8 +19,9 @@ def _across_lanes(values: Value, combine: Callable[[Value, Value], Value]) -> An
     return values.lane(0)
 
 
-def _grey(red: Value, green: Value, blue: Value) -> Value:
-    return ((red * 0.2989).opaque() + green * 0.587 + blue * 0.114).to(np.int32)
+def _grey(colours: list[Value], half: Value) -> Value:
+    red, green, blue = colours
+    return ((red * 0.2989).opaque() + green * 0.587 + blue * 0.114 + half).to(np.int32)
 
 
 @traced
@@ -30,22 +31,22 @@ def scale(plane: Pointer, count: Value, gain: Value, bias: Value) -> None:
 
 
 @traced
-def sum_of_greys(red: Pointer, green: Pointer, blue: Pointer, count: Value) -> int:
+def sum_of_greys(red: Pointer, green: Pointer, blue: Pointer, count: Value, half: Value) -> int:
     total, is_grey = Variable(constant(0, np.int64, LANES)), red.address().equals(blue.address())
     for x in loop(0, count, LANES):
         colours = [floats(plane, x) for plane in (red, green, blue)]
-        greys = is_grey.where(colours[0].to(np.int32), _grey(*colours))
+        greys = is_grey.where(colours[0].to(np.int32), _grey(colours, half))
         total.value += first(count - x).where(greys, 0)
     return _across_lanes(total.value, Value.__add__)  # type: ignore[no-any-return]
 
 
 @traced
-def saturate(red: Pointer, green: Pointer, blue: Pointer, count: Value, factor: Value) -> None:
+def saturate(red: Pointer, green: Pointer, blue: Pointer, count: Value, factor: Value, half: Value) -> None:
     for x in loop(0, count, LANES):
         colours = [floats(plane, x) for plane in (red, green, blue)]
-        grey = _grey(*colours).to(np.float32)
+        grey = _grey(colours, half).to(np.float32)
         for plane, colour in zip((red, green, blue), colours, strict=True):
-            put(plane, x, count - x, (colour * factor).opaque() + grey * (1 - factor))
+            put(plane, x, count - x, (colour * factor).opaque() + grey * (1 - factor) + half)
 
 
 @traced

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pixfeed.kernels.augmenting import colour, erasing, filters, warps
+from pixfeed.kernels.augmenting import colour, erasing, filters, hls, warps
 from pixfeed.kernels.augmenting import operations as codes
 from pixfeed.kernels.compiling import Entry, kernel
 from pixfeed.kernels.simd import Pointer, bytes_at, doubles_at, floats_at, int32s_at, pointer, pointer_like
@@ -14,23 +14,27 @@ NO_THRESHOLD = 256
 def _recolour(planes: Pointer, canvas: Any, operation: Any, work: Pointer) -> None:
     """Alpha stays as it is."""
     code, amount, count = operation.code, operation.values[0], operation.height * operation.width
-    colours = min(canvas.channels, 3)
+    half, colours = operation.values[1], min(canvas.channels, 3)
     red, green, blue = planes, planes + colours // 2 * count, planes + (colours - 1) * count
     if canvas.reverse_channels:
         red, blue = blue, red
     if code == codes.BRIGHTNESS or code == codes.CONTRAST:
-        mean = colour.sum_of_greys(red, green, blue, count) / count if code == codes.CONTRAST else 0.0
-        colour.scale(planes, colours * count, amount, (1 - amount) * mean)
+        mean = colour.sum_of_greys(red, green, blue, count, half) / count if code == codes.CONTRAST else 0.0
+        colour.scale(planes, colours * count, amount, (1 - amount) * mean + half)
     elif code == codes.SATURATION and colours == 3:
-        colour.saturate(red, green, blue, count, amount)
+        colour.saturate(red, green, blue, count, amount, half)
     elif code == codes.HUE and colours == 3:
         colour.turn_hue(red, green, blue, count, 6 * (amount + (amount < 0)))
+    elif code == codes.SHIFT_HLS:
+        hls.shift(red, green, blue, count, amount, operation.values[1], operation.values[2])
     elif code == codes.POSTERIZE:
         colour.mask_and_solarize(planes, colours * count, 0xFF00 >> int(amount), NO_THRESHOLD)
     elif code == codes.SOLARIZE:
         colour.mask_and_solarize(planes, colours * count, 0xFF, int(amount) + (int(amount) < amount))
     for c in range(colours):
-        if code == codes.AUTOCONTRAST:
+        if code == codes.ADD:
+            colour.scale(planes + c * count, count, 1.0, operation.values[2 - c if canvas.reverse_channels else c])
+        elif code == codes.AUTOCONTRAST:
             colour.autocontrast(planes + c * count, count)
         elif code == codes.EQUALIZE:
             colour.equalize(planes + c * count, count, int32s_at(work))

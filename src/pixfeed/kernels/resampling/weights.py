@@ -25,9 +25,9 @@ def _support(axis: Any, settings: Any) -> tuple[float, float]:
     """How far the filter reaches, in source pixels, and by how much it is stretched to do so."""
     scale = axis.crop_size / axis.scaled
     stretch = max(scale, 1.0) if settings.antialias else 1.0
-    if settings.filter == AREA:
+    if axis.filter == AREA:
         return (0.5 * stretch if settings.antialias else 0.5 * scale + 0.5), stretch
-    radius = 1 if settings.filter == BILINEAR else 2 if settings.filter == BICUBIC else 3 if settings.antialias else 4
+    radius = 1 if axis.filter == BILINEAR else 2 if axis.filter == BICUBIC else 3 if settings.antialias else 4
     return radius * stretch, stretch
 
 
@@ -38,9 +38,9 @@ def lay_out(table: Any, axis: Any, settings: Any, min_pitch: int, free: int) -> 
     if settings.pad_mode == CONSTANT:
         table.begin = min(max(axis.offset, 0), axis.size)
         table.count = max(min(axis.offset + axis.kept_size, axis.size) - table.begin, 0)
-    if axis.crop_size != axis.scaled and settings.filter != NEAREST:
+    if axis.crop_size != axis.scaled and axis.filter != NEAREST:
         support, stretch = _support(axis, settings)
-        table.taps = min(int(2 * support) + (stretch > 1 or settings.filter == AREA), axis.crop_size)
+        table.taps = min(int(2 * support) + (stretch > 1 or axis.filter == AREA), axis.crop_size)
     table.pitch = (max(table.count, min_pitch) + 15) & -16
     table.firsts, table.weights = free, free + 4 * table.pitch
     table.sums = table.weights + 4 * table.pitch * table.taps
@@ -79,7 +79,7 @@ def weigh(table: Any, axis: Any, settings: Any, stored_size: int, mirrored: bool
     """Fill the table. `mirrored` says that the stored pixels run against the upright ones."""
     firsts, weights, sums = int32s_at(table.firsts), floats_at(table.weights), doubles_at(table.sums)
     size, taps, pitch, count = axis.crop_size, table.taps, table.pitch, table.count
-    filter, antialias, resized = settings.filter, settings.antialias != 0, size != axis.scaled
+    filter, antialias, resized = axis.filter, settings.antialias != 0, size != axis.scaled
     # Both libraries' nearest pixels depend on just how they round.
     scale = size / axis.scaled if antialias else 1 / (axis.scaled / size)
     support, stretch = _support(axis, settings)

@@ -118,11 +118,6 @@ class RandomHSV(OnColours):
         gains, channels = (self.hgain, self.sgain, self.vgain), plan.channels
         shifts = (2 * draws.uniform(3) - 1) * gains
         tables = (colour.LEVELS[:, None] * (1 + shifts[:, None])).clip(0, 255).astype(np.uint8)
-        tables[..., 0] = (colour.LEVELS + (shifts[:, :1] % 1 * colour.HUES).astype(np.int64)) % colour.HUES
-
-        def shifted(i: int, pixels: colour.Pixels) -> colour.Pixels:
-            if pixels.shape[2] == 1:
-                return colour.look_up(pixels, tables[i, :, 2])
-            return colour.look_up_in("HSV", pixels, channels, tables[i])
-
-        plan.edit(shifted, np.full(len(shifts), any(gains)))
+        tables[..., 0] = (colour.LEVELS + (shifts[:, :1] % 1 * operations.HUES).astype(np.int64)) % operations.HUES
+        where = np.full(len(shifts), any(gains))
+        plan.edit(lambda i, pixels: colour.look_up_in_hsv(pixels, channels, tables[i]), where, is_local=True)

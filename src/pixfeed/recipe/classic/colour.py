@@ -1,19 +1,16 @@
 """Steps that change colours at random."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
 from pixfeed.recipe.classic import common
 from pixfeed.recipe.draws import Draws
 from pixfeed.recipe.passes import Affine
-from pixfeed.recipe.pixels import colour
-from pixfeed.recipe.pixels.colour import Pixels
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 
@@ -23,10 +20,13 @@ PRINCIPAL_COLOURS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8
     4.794,
     1.148,
 )
-_ORDERS = list(permutations(range(3)))
+_ORDERS = np.array(list(permutations(range(3))))
+_BLENDS = np.array((operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION))
 
 
 class _Jitter(Step):
+    needs_levels = True
+
     @property
     def is_random(self) -> bool:
         return True
@@ -40,14 +40,6 @@ class _Jitter(Step):
     def _check_count(self, count: int | None, allowed: tuple[int, ...]) -> None:
         if count and count not in allowed:
             raise ValueError(f"{self} works on colours, which images of {count} channels lack. Leave it out")
-
-    def _edit(self, plan: Plan, change: Callable[[int, Pixels], Pixels], where: Any, is_local: bool = True) -> None:
-        def changed(i: int, pixels: NDArray[Any]) -> Pixels:
-            if pixels.dtype != np.uint8:
-                raise ValueError(f"{self} works on 8-bit pixels. Put it before Normalize, and load no float arrays")
-            return change(i, pixels)
-
-        plan.edit(changed, where, is_local=is_local)
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,22 +59,12 @@ class RandomBlend(_Jitter):
         self._check_count(count, (1, 3, 4))
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        draw, amounts, channels = draws.uniform(5), (self.brightness, self.contrast, self.saturation), plan.channels
-        factors = (1 + (2 * draw[:, :3] - 1) * amounts).tolist()
-        orders = common.whole_between(0, len(_ORDERS) - 1, draw[:, 3]).tolist()
-        blends: tuple[Callable[[Pixels, float], Pixels], ...] = (
-            colour.blend_with_level,
-            lambda pixels, factor: colour.blend_with_level(pixels, factor, colour.mean_grey(pixels, channels)),
-            lambda pixels, factor: colour.blend_with_grey(pixels, channels, factor),
-        )
-
-        def blended(i: int, pixels: Pixels) -> Pixels:
-            for kind in _ORDERS[orders[i]]:
-                if amounts[kind]:
-                    pixels = blends[kind](pixels, factors[i][kind])
-            return pixels
-
-        self._edit(plan, blended, (draw[:, 4] < self.p) & any(amounts), is_local=not self.contrast)
+        draw, amounts = draws.uniform(5), np.array((self.brightness, self.contrast, self.saturation))
+        order = _ORDERS[common.whole_between(0, len(_ORDERS) - 1, draw[:, 3])]
+        factors = 1 + (2 * np.take_along_axis(draw, order, 1) - 1) * amounts[order]
+        codes = _BLENDS[order] * (amounts[order] > 0) * (draw[:, 4:] < self.p)
+        for turn in range(3):
+            plan.operate(codes[:, turn], np.stack((factors[:, turn], np.full(len(draw), 0.5)), axis=1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,14 +90,11 @@ class RandomHLSShift(_Jitter):
         self._check_count(count, (3, 4))
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        draw, channels = draws.uniform(9).reshape(-1, 3, 3), plan.channels
+        draw = draws.uniform(9).reshape(-1, 3, 3)
         even = (draw[:, 1] + 4 * draw[:, 0]) / 5 if self.tapered else draw[:, 0]
         shifts = ((2 * even - 1) * (self.hue, self.lightness, self.saturation)).astype(np.int64) * (draw[:, 2] < self.p)
-
-        def shifted(i: int, pixels: Pixels) -> Pixels:
-            return colour.look_up_in("HLS", pixels, channels, colour.shift_tables(shifts[i, None])[0])
-
-        self._edit(plan, shifted, shifts.any(axis=1))
+        shifts[:, 0] %= operations.HUES
+        plan.operate(operations.SHIFT_HLS * shifts.any(axis=1), shifts)
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,12 +113,7 @@ class RandomLighting(_Jitter):
         draw = draws.uniform(6)
         normal = self.std * np.sqrt(-2 * np.log1p(-draw[:, :3])) * np.cos(2 * np.pi * draw[:, 3:])
         added = np.floor((normal[:, None] * PRINCIPAL_COLOURS).sum(axis=2)).clip(-255, 255)
-        amounts = added[:, :: -1 if plan.channels == "BGR" else 1]
-
-        def lit(i: int, pixels: Pixels) -> Pixels:  # OpenCV looks up a table ten times as fast as it adds a colour.
-            return colour.look_up(pixels, (colour.LEVELS[:, None] + amounts[i]).clip(0, 255).astype(np.uint8))
-
-        self._edit(plan, lit, added.any(axis=1))
+        plan.operate(operations.ADD * added.any(axis=1), added)
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,6 +125,7 @@ class RandomGain(_Jitter):
 
     contrast: float = 0
     illumination: float = 0
+    needs_levels = False
 
     makes_floats = True
 

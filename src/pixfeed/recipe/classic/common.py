@@ -56,12 +56,5 @@ def filters(interpolation: str, before: Pairs, after: Any, draws: Draws) -> NDAr
     return np.full(len(before), FILTERS.index(interpolation))
 
 
-def resize_with(plan: Plan, size: Any, codes: NDArray[np.int64]) -> None:
-    if len(needed := codes[(plan.size != size).any(axis=1)]):
-        # An image that keeps its size goes along with any filter.
-        code = plan.branch(codes) if (needed != needed[0]).any() else int(needed[0])
-        plan.resize(size, FILTERS[code], antialias=False)
-
-
 def resize(plan: Plan, size: Any, interpolation: str, draws: Draws) -> None:
-    resize_with(plan, size, filters(interpolation, plan.size, size, draws))
+    plan.resize(size, filters(interpolation, plan.size, size, draws), antialias=False)

@@ -109,7 +109,9 @@ class CoverCrop(_Sized):
                 own = plan.size.astype(np.float32)
                 larger = (np.float32(wanted) / own[:, axis, None] * own).astype(np.int64)
                 larger[:, axis] = wanted
-                common.resize_with(plan, np.where(is_short[:, None], np.maximum(larger, plan.size), plan.size), codes)
+                plan.resize(
+                    np.where(is_short[:, None], np.maximum(larger, plan.size), plan.size), codes, antialias=False
+                )
         _cut(plan, self.size, self.at_random, draws)
 
     def for_eval(self) -> tuple[Step, ...]:

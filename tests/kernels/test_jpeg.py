@@ -138,7 +138,7 @@ def test_a_crop_is_that_crop_of_the_whole(sampling, restarts, words):
             crop = random_crop(rng, *whole.shape[:2])
             np.testing.assert_array_equal(fast(data, crop, slots=slots), crop.of(whole), str(crop))
         np.testing.assert_array_equal(fast(data, slots=slots), whole)
-        assert words < 70 or np.count_nonzero(slots.memory) > 30, "no seek points were noted"
+        assert words < 70 or np.count_nonzero(slots.memory._memory) > 30, "no seek points were noted"
 
 
 @pytest.mark.parametrize("words", [8, 40, 4096])

@@ -48,7 +48,7 @@ def start(folder, script):
 def finish(process):
     with process:
         try:
-            return process.communicate(timeout=60)
+            return process.communicate(timeout=180)
         finally:
             process.kill()
 

@@ -45,14 +45,17 @@ def run_passes(
     """
     raised: dict[int, Raised] = {}
     count, stored, source = plan.channel_count, images, None
-    for view in plan.passes:
+    for number, view in enumerate(plan.passes):
         is_last, makes_floats = view is plan.passes[-1], floats or view.affine is not None
         dtype = recipe.dtype if is_last else "float32" if makes_floats else "uint8"
         if is_last:
             images["out"] = out
         else:
             sizes = count * _largest_areas(view)
-            between, starts = np.empty(sizes.sum() + LANES, dtype), sizes.cumsum() - sizes
+            length, starts = (int(sizes.sum()) + LANES) * np.dtype(dtype).itemsize, sizes.cumsum() - sizes
+            # A user's function may keep what it is given, so edits get memory of their own.
+            room = np.empty(length, np.uint8) if view.holds(Edit) else workspace.room(number % 2, length)
+            between = room[:length].view(dtype)
             images["out"] = address_of(between) + starts * between.itemsize
         terms = _terms(view, count)
         images["terms"] = address_of(terms) + (np.arange(len(images)) * terms[0].nbytes if len(terms) > 1 else 0)

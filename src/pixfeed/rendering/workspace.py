@@ -30,7 +30,7 @@ class Workspace:
         decoder = self._allocate(DECODER.itemsize)
         decoder[:] = 0
         self._decoder, self._slots = decoder.view(DECODER), np.zeros(SLOTS, np.int64)
-        self._planes = np.empty(0, np.uint8)
+        self._rooms: dict[object, NDArray[np.uint8]] = {}
         self._tables, self._buffers = np.zeros(2, TABLE), np.zeros(1, BUFFERS)
 
     _allocate = staticmethod(aligned_bytes)
@@ -63,9 +63,13 @@ class Workspace:
 
     def planes(self, size: int) -> NDArray[np.uint8]:
         """Room for decoded pixels that several results are drawn from. Each call gives the same memory."""
-        if self._planes.size < size:
-            self._planes = self._allocate(self._grown(size))
-        return self._planes
+        return self.room("planes", size)
+
+    def room(self, purpose: object, size: int) -> NDArray[np.uint8]:
+        """The same memory for each call with this `purpose`. Fresh pages would cost more than filling them does."""
+        if purpose not in self._rooms or self._rooms[purpose].size < size:
+            self._rooms[purpose] = self._allocate(self._grown(size))
+        return self._rooms[purpose]
 
     @staticmethod
     def _grown(needed: int) -> int:
@@ -77,6 +81,7 @@ class Workspace:
         self.trim_scratch()
 
     def trim_scratch(self) -> None:
+        self._rooms = {purpose: room for purpose, room in self._rooms.items() if room.size <= KEPT_BYTES}
         if self._scratch.size > KEPT_BYTES:
             self._scratch = self._allocate(SCRATCH_BYTES)
 

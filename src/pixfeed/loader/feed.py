@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
 BLOCK_SAMPLES, BLOCK_BATCHES = 64, 4  # Or up to the smaller of these, if one chunk can hold that.
-CHUNK_SECONDS = 0.04  # Long enough to hide the work under the GIL, short enough to share out evenly.
+CHUNK_SECONDS = 0.08  # Long enough to hide the work under the GIL, short enough to share out evenly.
 CHUNK_BYTES = 40 << 20  # of results, at most
 CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
 FIRST_CHUNK = 8  # samples, until their cost is known

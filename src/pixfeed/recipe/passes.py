@@ -38,7 +38,6 @@ class Edit:
     function: Callable[[int, NDArray[Any]], NDArray[Any]]
     where: NDArray[np.bool_] | None
     size: Pairs  # afterwards
-    is_local: bool = False  # whether each pixel's result depends on that pixel alone, so that a part will do
     warp: NDArray[np.float64] | None = None  # (samples, 2, 3), if it moves pixels
 
 
@@ -130,8 +129,8 @@ class Pass:
         self.size, self.padding, self.pads_last = self.size + added, (mode, fill), self.affine is not None
 
     def narrow_to(self, following: "Pass") -> None:
-        """If all the edits are local, make only the part that the next pass reads."""
-        if not (self.edits and all(edit.is_local for edit in self.edits)):
+        """If all the operations are local, make only the part that the next pass reads."""
+        if not (self.holds(Operation) and all(edit.is_local for edit in self.edits)):
             return
         if following.resampling:
             start, size, following.crop_start = following.crop_start, following.crop_size, 0

@@ -209,7 +209,6 @@ class Plan:
         where: NDArray[np.bool_] | None = None,
         size: Any = None,
         warp: Floats | None = None,
-        is_local: bool = False,
     ) -> None:
         """Hand each image, or those `where` says, to `function`: see `Edit`. Channels are in the recipe's order.
 
@@ -218,7 +217,7 @@ class Plan:
         self._after_affine, where = False, self._among_chosen(where)
         if where is None or where.any():
             view, (after, warp) = self._pass_for(Edit), self._moved(size, warp)
-            view.edits.append(Edit(function, where, after, is_local, warp))
+            view.edits.append(Edit(function, where, after, warp))
 
     def operate(
         self,

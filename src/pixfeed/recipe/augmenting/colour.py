@@ -120,4 +120,4 @@ class RandomHSV(OnColours):
         tables = (colour.LEVELS[:, None] * (1 + shifts[:, None])).clip(0, 255).astype(np.uint8)
         tables[..., 0] = (colour.LEVELS + (shifts[:, :1] % 1 * operations.HUES).astype(np.int64)) % operations.HUES
         where = np.full(len(shifts), any(gains))
-        plan.edit(lambda i, pixels: colour.look_up_in_hsv(pixels, channels, tables[i]), where, is_local=True)
+        plan.edit(lambda i, pixels: colour.look_up_in_hsv(pixels, channels, tables[i]), where)

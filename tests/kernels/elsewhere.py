@@ -24,6 +24,15 @@ def results():
                 steps = pf.Resize(size, interpolation, antialias=antialias), pf.RandomHorizontalFlip(1), pf.Pad(3)
                 recipe = pf.Recipe(*steps, dtype="float16", layout="HWC")
                 found[f"{'exact' if interpolation == 'nearest' else 'close'} {recipe}"] = recipe(data)
+    steps = {
+        "exact": [pf.RandomSolarize(99, 1), pf.RandomErasing(1, value=7)],
+        "close": [pf.ColorJitter(brightness=(1.3, 1.3)), pf.ColorJitter(hue=(0.2, 0.2)), pf.GaussianBlur(7, 1.5)],
+    }
+    steps["close"] += [pf.RandomGrayscale(1), pf.RandomRotation((20, 20), "bicubic")]
+    found |= {f"{kind} {step}": pf.Recipe(step)(data, seed=1) for kind in steps for step in steps[kind]}
+    pixels = pf.open(np.stack([texture(21, 37, seed=seed) for seed in range(3)]), labels=np.eye(3))
+    for step in (pf.MixUp(alpha=9), pf.CutMix(alpha=9)):
+        found[f"exact {step}"] = next(iter(pf.Loader(pixels, pf.Recipe(step, dtype="float16"), 3))).images
     return found
 
 

@@ -58,7 +58,7 @@ def strips(folder: Path) -> list[Image.Image]:
 def draw(path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         sheets = strips(Path(folder))
-    width, height = sheets[0].width, sheets[0].height + HEADING
+    width, height = sheets[0].width, max(sheet.height for sheet in sheets) + HEADING
     page = Image.new("RGB", (COLUMNS * width, -(-len(sheets) // COLUMNS) * height), sheets[0].getpixel((0, 0)))
     for number, (step, sheet) in enumerate(zip(STEPS, sheets, strict=True)):
         left, top = number % COLUMNS * width, number // COLUMNS * height

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ def _items(source: Source, given: Any) -> Any:
         if array.ndim != 3:
             raise ValueError(f"The masks have the shape {array.shape}, and must be (N, H, W)")
         return _counted(source, array, array[:1])
-    if not isinstance(given, Iterable):
+    if not isinstance(given, Iterable) or isinstance(given, Mapping | bytes):
         raise TypeError(f"masks must be {_KINDS}, got {given!r:.80}")
     items = list(given)
     if all(isinstance(item, str | os.PathLike) for item in items):
@@ -125,13 +125,14 @@ def _matched(source: Source, masks: list[str], origin: str) -> PathTable:
         by_name.setdefault(name, []).append(mask)
     by_place: dict[tuple[str, ...], list[str]] = {}
     for name, namesakes in by_name.items():
-        for mask in namesakes:
+        for mask in namesakes if len(namesakes) > 1 else ():
             for place in _places(mask, name):
                 by_place.setdefault(place, []).append(mask)
     owners: dict[str, str] = {}  # by mask
     found = []
     for image, name in zip(images, wanted, strict=True):
-        best = next((by_place[place] for place in _places(image, name) if place in by_place), [])
+        if len(best := by_name.get(name, [])) > 1:
+            best = next(by_place[place] for place in _places(image, name) if place in by_place)
         if not best:
             raise DataError(
                 f"{image} has no mask of its name in {origin}. Open only the images that have one, "
@@ -145,7 +146,7 @@ def _matched(source: Source, masks: list[str], origin: str) -> PathTable:
 
 
 def _stems(paths: list[str]) -> list[str]:
-    return [os.path.splitext(os.path.basename(path))[0] for path in paths]
+    return [path.rpartition(os.sep)[2].rsplit(".", 1)[0] for path in paths]
 
 
 def _unsuffixed(stems: list[str]) -> list[str]:

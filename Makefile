@@ -13,7 +13,7 @@ demo: $(DEMO)/installed
 	$(DEMO)/bin/python examples/demo.py $${DEMO_DATA:+"$$DEMO_DATA"}
 
 test: $(DEV)/installed
-	$(DEV)/bin/python -m pytest $(ARGS)
+	$(DEV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadscope $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

@@ -20,14 +20,10 @@ from . import (
     training,
 )
 
-ROWS = (*photos.ROWS, *small.ROWS, *statistics.ROWS, *containers.ROWS, *stores.ROWS, *calibration.ROWS, *costs.ROWS)
-ROWS += augmenting.ROWS
-ROWS += caffe.ROWS
-ROWS += opening.ROWS
-ROWS += mxnet.ROWS
-ROWS += training.ROWS
-ROWS += detection.ROWS
-ROWS += mosaic_and_masks.ROWS
-ROWS += singa.ROWS
-ROWS += ray_data.ROWS
-ROWS += cached.ROWS
+_FAMILIES = (
+    *(photos, small, costs, statistics),
+    *(containers, stores, opening),
+    *(detection, mxnet, caffe, singa, calibration),
+    *(training, cached, ray_data, augmenting, mosaic_and_masks),
+)
+ROWS = tuple(row for family in _FAMILIES for row in family.ROWS)

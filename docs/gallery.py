@@ -1,4 +1,4 @@
-"""Draws docs/images/augmentations.jpg with `pixfeed preview`. It needs the `demo` and `augment` extras."""
+"""Draws docs/images/augmentations.jpg with `pixfeed preview`. It needs the `demo` extra."""
 
 import shutil
 import sys

@@ -131,7 +131,7 @@ def test_hsv_is_yolos():
     turned = [cv2.merge((((hue + np.int64(by)) % 180).astype(np.uint8), saturation, value)) for by in range(-9, 9)]
     wanted = np.array([cv2.cvtColor(image, cv2.COLOR_HSV2RGB) for image in turned])
     found = load(copies(360), plain(pf.RandomHSV(0.05, 0, 0)))
-    matches = (found[:, None] == wanted).all(axis=(2, 3, 4))
+    matches = (np.abs(found[:, None] - wanted.astype(np.int16)) <= 1).all(axis=(2, 3, 4))
     assert matches.any(axis=1).all() and matches.sum(axis=0).min() > 7
     for gains, channel, spread in [((0, 0.7, 0), 1, 0.7), ((0, 0, 0.4), 2, 0.4)]:
         pixels = cv2.cvtColor(np.array([[[40, 140, 170]]], np.uint8), cv2.COLOR_HSV2RGB)

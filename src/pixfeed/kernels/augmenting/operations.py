@@ -11,22 +11,21 @@ HUES = 180  # a full turn, in OpenCV's 8-bit HLS and HSV
 
 # What an operation's values are:
 NOTHING = 0
-BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS = range(
-    1, 5
-)  # a factor. The first three round if 0.5 follows.
+BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS = range(1, 5)  # a factor. The first three round if 0.5 follows.
 HUE = 5  # a share of a full turn
 POSTERIZE = 6  # the bits to keep
 SOLARIZE = 7  # a threshold
 AUTOCONTRAST, EQUALIZE = 8, 9
 SHIFT_HLS = 10  # whole steps of OpenCV's 8-bit hue, from 0 to HUES, lightness and saturation
-ADD = 11  # levels of red, green and blue
-BLUR = 12  # sigma, and the radius down and across
-WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(13, 16)  # a (2, 3) matrix from the result's (x, y, 1) to the source's
-ERASE, ERASE_WITH_NOISE = 16, 17  # top, left, height, width, and a seed
+SCALE_HSV = 11  # such steps of hue, and factors for saturation and value
+ADD = 12  # levels of red, green and blue
+BLUR = 13  # sigma, and the radius down and across
+WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(14, 17)  # a (2, 3) matrix from the result's (x, y, 1) to the source's
+ERASE, ERASE_WITH_NOISE = 17, 18  # top, left, height, width, and a seed
 
 # By code: whether each pixel's result depends on that pixel alone.
 IS_LOCAL = np.isin(
-    range(ERASE_WITH_NOISE + 1), (NOTHING, BRIGHTNESS, SATURATION, HUE, POSTERIZE, SOLARIZE, SHIFT_HLS, ADD)
+    range(ERASE_WITH_NOISE + 1), (NOTHING, BRIGHTNESS, SATURATION, HUE, POSTERIZE, SOLARIZE, SHIFT_HLS, SCALE_HSV, ADD)
 )
 
 OPERATION = record(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pixfeed.kernels.augmenting import colour, erasing, filters, hls, warps
+from pixfeed.kernels.augmenting import colour, erasing, filters, hues, warps
 from pixfeed.kernels.augmenting import operations as codes
 from pixfeed.kernels.compiling import Entry, kernel
 from pixfeed.kernels.simd import Pointer, bytes_at, doubles_at, floats_at, int32s_at, pointer, pointer_like
@@ -26,7 +26,9 @@ def _recolour(planes: Pointer, canvas: Any, operation: Any, work: Pointer) -> No
     elif code == codes.HUE and colours == 3:
         colour.turn_hue(red, green, blue, count, 6 * (amount + (amount < 0)))
     elif code == codes.SHIFT_HLS:
-        hls.shift(red, green, blue, count, amount, operation.values[1], operation.values[2])
+        hues.shift_hls(red, green, blue, count, doubles_at(operation.values))
+    elif code == codes.SCALE_HSV:
+        hues.scale_hsv(red, green, blue, count, doubles_at(operation.values))
     elif code == codes.POSTERIZE:
         colour.mask_and_solarize(planes, colours * count, 0xFF00 >> int(amount), NO_THRESHOLD)
     elif code == codes.SOLARIZE:

@@ -11,8 +11,6 @@ from pixfeed.recipe import arguments
 from pixfeed.recipe.augmenting.base import OnColours, limits, varies
 from pixfeed.recipe.classic.common import between, not_negative
 from pixfeed.recipe.draws import Draws
-from pixfeed.recipe.pixels import colour
-from pixfeed.recipe.pixels.opencv import opencv
 from pixfeed.recipe.plan import Plan
 
 Amount = float | Sequence[float] | None
@@ -98,7 +96,7 @@ class RandomSolarize(OnColours):
 
 @dataclass(frozen=True, repr=False)
 class RandomHSV(OnColours):
-    """YOLO's colour shift, with OpenCV's pixels. The defaults are Ultralytics' `hsv_h`, `hsv_s` and `hsv_v`.
+    """YOLO's colour shift, in OpenCV's 8-bit HSV. The defaults are Ultralytics' `hsv_h`, `hsv_s` and `hsv_v`.
 
     It turns the hue by ± `hgain` of a full turn, and multiplies saturation and value by 1 ± their gains.
     """
@@ -114,10 +112,7 @@ class RandomHSV(OnColours):
             self._keep(**{name: gain})
 
     def plan(self, plan: Plan, draws: Draws) -> None:
-        opencv()
-        gains, channels = (self.hgain, self.sgain, self.vgain), plan.channels
-        shifts = (2 * draws.uniform(3) - 1) * gains
-        tables = (colour.LEVELS[:, None] * (1 + shifts[:, None])).clip(0, 255).astype(np.uint8)
-        tables[..., 0] = (colour.LEVELS + (shifts[:, :1] % 1 * operations.HUES).astype(np.int64)) % operations.HUES
-        where = np.full(len(shifts), any(gains))
-        plan.edit(lambda i, pixels: colour.look_up_in_hsv(pixels, channels, tables[i]), where)
+        gains = self.hgain, self.sgain, self.vgain
+        changes = 1 + (2 * draws.uniform(3) - 1) * gains
+        changes[:, 0] = np.floor(changes[:, 0] % 1 * operations.HUES)
+        plan.operate(operations.SCALE_HSV * any(gains), changes)

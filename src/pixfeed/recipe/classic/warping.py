@@ -8,10 +8,10 @@ import numpy as np
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Floats, warped
 from pixfeed.recipe.classic import common
+from pixfeed.recipe.classic.opencv_warp import MAX_CHANNELS, moved_origin, warp
 from pixfeed.recipe.classic.sizing import CoverCrop
 from pixfeed.recipe.cropping import Fill, check_fill
 from pixfeed.recipe.draws import Draws
-from pixfeed.recipe.pixels.warping import MAX_CHANNELS, moved_origin, warp
 from pixfeed.recipe.plan import MAX_SIDE, Plan
 from pixfeed.recipe.resizing import Size
 from pixfeed.recipe.step import Step

@@ -1,4 +1,4 @@
-"""Affine warps, which boxes follow."""
+"""Affine warps by OpenCV, whose filters MXNet uses. Its global settings are left as the user has them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.extras import require
 from pixfeed.kernels.records import FILTERS
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.pixels.opencv import opencv
 from pixfeed.recipe.plan import Plan
 
 MAX_SIDE = 32_766  # OpenCV's
@@ -31,7 +31,7 @@ def warp(
     Coordinates are those of boxes, so the first pixel's centre is (0.5, 0.5). `filters` is a place in `FILTERS`, or one
     for each image. Images that `where` leaves out must have the identity and their own size.
     """
-    cv2, size = opencv(), np.broadcast_to(size, plan.size.shape)
+    cv2, size = require("cv2", extra="augment", purpose="RandomWarp"), np.broadcast_to(size, plan.size.shape)
     too_large = (np.maximum(plan.size, size) > MAX_SIDE).any(axis=1)
     plan.refuse(too_large if where is None else too_large & where, f"at a warp, whose limit is {MAX_SIDE:,}. Resize it")
     by_index, sizes, border = moved_origin(matrices, -0.5), size[:, ::-1].tolist(), (tuple(fill) * 4)[:4]

@@ -205,6 +205,22 @@ def test_boxes_and_masks_together(tmp_path):
         assert batch.masks.sum() == batch.masks[0, top:bottom, left:right].sum() == (right - left) * (bottom - top)
 
 
+@pytest.mark.parametrize("cache", [None, "memory"])
+def test_windows_have_the_masks_of_their_images(data, cache):
+    windows = pf.windows(data, [[(2, 3, 30, 25), (10, 0, 40, 36)][: 1 + number % 2] for number in range(len(data))])
+    recipe = pf.Recipe(pf.CropWindow(20, flip=0.5, antialias=True, **NEAREST), dtype="uint8")
+    for source in windows, windows[::-3], pf.open([windows[5:], windows[:2]]):
+        for batch in pf.Loader(source, recipe, 4, cache=cache):
+            assert np.array_equal(batch.masks, batch.images[:, 0])
+
+
+def test_calibration_reads_no_masks(data):
+    Path(data.masks[0]).unlink()
+    recipe = pf.Recipe(pf.CenterCrop(8), pf.Apply(np.flipud))
+    assert len(list(pf.Calibration(data, recipe, count=len(data)))) == len(data)
+    assert data.masks
+
+
 @pytest.mark.parametrize(
     ("image", "mask"),
     [

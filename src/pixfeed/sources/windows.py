@@ -59,6 +59,7 @@ class Windows(Subset):
         super().__init__(images, indices[:0])
         self.indices, self.corners, self.overlaps = indices, corners, overlaps
         self.labels, self.classes, self.has_boxes = labels, classes, False
+        self.masks = images.masks and images.masks.take(indices)
 
     @classmethod
     def of_file(cls, images: Source, file: WindowFile, thresholds: Thresholds) -> "Windows":

@@ -161,6 +161,8 @@ def test_transform_errors():
         on_ray.Transform(TRAIN, seed=1)
     with pytest.raises(ValueError, match="several views"):
         on_ray.Transform(pf.Recipe(pf.FiveCrop(8)))
+    with pytest.raises(ValueError, match="needs other images"):
+        on_ray.Transform(pf.Recipe(pf.Mosaic(8)))
     with pytest.raises(ValueError, match="Loader's batch"):
         on_ray.Transform(pf.Recipe(pf.MixUp()))
     with pytest.raises(ValueError, match="Name one of 'jpg'"):

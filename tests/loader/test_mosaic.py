@@ -198,6 +198,7 @@ def test_refusals():
     for message, attempt in {
         "must be the first step": lambda: pf.Recipe(pf.Resize(8), mosaic),
         "in no other step": lambda: pf.RandomApply([mosaic]),
+        "a mosaic has none": lambda: pf.Recipe(mosaic, pf.RandomApply([pf.MixUp()])),
         "needs other images": lambda: pf.Recipe(mosaic)(texture(8, 8)),
         "a label would describe only one": lambda: pf.Loader(labelled, pf.Recipe(mosaic), 1),
         r"0.5 is \(0.5, 1.5\)": lambda: pf.Mosaic(32, scale=0.5),

@@ -11,6 +11,8 @@ def check_places(steps: Sequence[Step]) -> None:
     for step, following in pairwise(steps):
         if step.mixes and not following.mixes:
             raise ValueError(f"{step} works on the finished batch. Put {following} before it")
+    if mosaic_of(steps) and steps[-1].mixes:
+        raise ValueError(f"{steps[-1]} mixes class labels, and a mosaic has none. Leave one of the two out")
     if not (forks := [number for number, step in enumerate(steps) if step.views]):
         return
     fork, name = steps[forks[0]], type(steps[forks[0]]).__name__

@@ -8,6 +8,7 @@ import numpy as np
 
 from pixfeed.errors import DataError
 from pixfeed.recipe import arguments, draws
+from pixfeed.recipe.mosaic import mosaic_of
 from pixfeed.recipe.recipe import Recipe
 
 
@@ -32,8 +33,8 @@ class Transform:
         self.recipe.check_unmixed()
         if self.recipe.view_recipes:
             raise ValueError("The recipe gives several views, and a row holds one image. Use one view's steps")
-        if self.recipe.view_recipes:
-            raise ValueError("A row holds one image, and the recipe gives several views. Use one view's steps")
+        if mosaic_of(self.recipe.steps):
+            raise ValueError("Mosaic needs other images, and a row holds one. Use dataset(), or recipe.for_eval()")
         if (self.seed is None) != (self.id_column is None):
             raise ValueError("Ray cuts batches differently in each run, so give seed and id_column together")
         if self.seed is not None:

@@ -193,6 +193,7 @@ def test_saving_evaluation_statistics_and_preview(data, tmp_path):
         recipe.save(tmp_path / "recipe.json")
         assert pf.Recipe.load(tmp_path / "recipe.json") == recipe
     assert ten.for_eval() == ten
+    assert pf.Recipe(pf.Views([[], []]), *SIMCLR).for_eval() == pf.Recipe(*SIMCLR).for_eval()
     assert pf.Recipe(DINO, NORMALIZE).for_eval() == (fixed := pf.Recipe(*SIMCLR, NORMALIZE).for_eval())
     assert (pf.fit_stats(data, pf.Recipe(DINO), cache=False).mean == pf.fit_stats(data, fixed, cache=False).mean).all()
     tiles, plain = (pf.preview(data, one, count=2).tiles for one in (ten, pf.Recipe(*ten.steps[:2])))
@@ -207,6 +208,8 @@ def test_saving_evaluation_statistics_and_preview(data, tmp_path):
         (lambda data: pf.Views([]), "from 1 to 256 views"),
         (lambda data: pf.Views(2), "a list with a step or a list of steps"),
         (lambda data: pf.Views([v2.CenterCrop(8)]), r"Write pf.CenterCrop"),
+        (lambda data: pf.Views([np.flipud]), "wrap it in pf.Apply"),
+        (lambda data: pf.Views([pf.Recipe(*SIMCLR)]), r"Pass its \.steps"),
         (lambda data: pf.Views([[NORMALIZE]]), "Put Normalize after it"),
         (lambda data: pf.RandomApply([DINO]), "cannot stand inside RandomApply"),
         (lambda data: pf.Recipe(DINO, pf.FiveCrop(8)), "only once"),

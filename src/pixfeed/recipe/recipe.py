@@ -267,6 +267,10 @@ def check_is_step(step: Any) -> None:
         remedy = "Pass the steps one by one: Recipe(*steps)"
     elif isinstance(step, type) and issubclass(step, Step):
         name, remedy = f"the class {step.__name__}", f"Call it: {step.__name__}(...)"
+    elif isinstance(step, Recipe):
+        remedy = "Pass its .steps"
+    elif callable(step):
+        remedy = "To run your own function or an Albumentations pipeline, wrap it in pf.Apply"
     else:
         remedy = "Use pf.Resize, pf.Normalize and the like, which take torchvision's arguments, and no ToTensor"
     raise TypeError(f"A recipe takes steps, got {name}. {remedy}")

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -12,6 +13,15 @@ import pixfeed as pf
 
 def noisy(image, rng):
     return image ^ rng.integers(0, 16, image.shape, np.uint8)
+
+
+def test_a_function_needs_no_hash():
+    @dataclass
+    class Halve:
+        def __call__(self, image):
+            return image // 2
+
+    assert pf.Recipe(pf.RandomChoice([pf.Apply(Halve()), pf.ColorJitter(0.3)])).for_eval() == pf.Recipe()
 
 
 def test_a_function_gets_the_pixels_at_its_place():

@@ -134,8 +134,9 @@ class RandomChoice(Chooser):
         return [(weight, (step,)) for weight, step in zip(self.p or [1] * len(steps), steps, strict=True)]
 
     def for_eval(self) -> tuple[Step, ...]:
-        if len(fixed := set(map(for_eval, self._possible()))) == 1:
-            return fixed.pop()
+        fixed = list(map(for_eval, self._possible()))  # No set, since a user's function may have no hash.
+        if fixed.count(fixed[0]) == len(fixed):
+            return fixed[0]
         if self.selective and not any(step.fixed_size for steps in fixed for step in steps):
             return ()
         raise ValueError(f"The choices of {self} have different fixed forms. Write the evaluation recipe out")

@@ -58,7 +58,8 @@ class Views(_Fork):
         return any(step.is_random for way in self.views for step in way)
 
     def for_eval(self) -> tuple[Step, ...]:
-        return for_eval(self.views[0]) if self.is_random else (self,)
+        are_copies = 1 < len(self.views) == self.views.count(self.views[0])  # Only later random steps part them.
+        return for_eval(self.views[0]) if self.is_random or are_copies else (self,)
 
 
 @dataclass(frozen=True, repr=False)

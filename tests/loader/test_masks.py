@@ -214,6 +214,12 @@ def test_windows_have_the_masks_of_their_images(data, cache):
             assert np.array_equal(batch.masks, batch.images[:, 0])
 
 
+def test_numpy_files_are_refused_with_a_remedy(data, tmp_path):
+    np.save(tmp_path / "masks.npy", np.zeros((len(data), 4, 4), np.uint8))
+    with pytest.raises(pf.DataError, match=r"np\.load"):
+        pf.open(data, masks=tmp_path / "masks.npy")
+
+
 def test_calibration_reads_no_masks(data):
     Path(data.masks[0]).unlink()
     recipe = pf.Recipe(pf.CenterCrop(8), pf.Apply(np.flipud))

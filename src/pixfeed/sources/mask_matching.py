@@ -102,6 +102,8 @@ def _listed(name: str) -> list[str]:
         raise DataError("Masks are read from local files only. Copy them to a folder.")
     if (place := absolute(name)).is_dir():
         return _files_in(place)
+    if place.suffix.lower() in (".npy", ".npz"):
+        raise DataError(f"Mask files must be images. For {name}, pass the arrays that np.load gives as masks=.")
     if not (matches := globs.expand(place)):
         raise FileNotFoundError(f"There are no masks at {place}")
     return matches

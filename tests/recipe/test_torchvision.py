@@ -66,3 +66,10 @@ def test_a_pretrained_resnet_gives_the_same_classes():
     assert len(rows) == 500
     assert (with_ours == truth).mean() > 0.6, "agreement means nothing unless the model works"
     assert (with_ours == with_theirs).mean() >= 0.99
+
+
+def test_a_solarising_threshold_for_floats_is_written_as_a_level():
+    from torchvision.transforms import v2
+
+    with pytest.raises(TypeError, match=r"Write pf.RandomSolarize\(127.5\)"):
+        pf.Recipe(v2.RandomSolarize(0.5))

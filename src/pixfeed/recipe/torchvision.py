@@ -57,6 +57,8 @@ def _written(transform: Any) -> str | None:
         del given["antialias"]
     if kind.__name__ == "RandomErasing" and given["value"] is None:
         given["value"] = "random"
+    if kind.__name__ == "RandomSolarize" and 0 < given["threshold"] < 1:  # for floats from 0 to 1
+        given["threshold"] *= 255
     if "transforms" in given:
         inner = [_written(part) for part in given["transforms"]]
         return f"pf.{kind.__name__}([{', '.join(map(str, inner))}], p={given['p']!r})" if all(inner) else None

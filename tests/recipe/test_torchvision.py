@@ -69,7 +69,5 @@ def test_a_pretrained_resnet_gives_the_same_classes():
 
 
 def test_a_solarising_threshold_for_floats_is_written_as_a_level():
-    from torchvision.transforms import v2
-
     with pytest.raises(TypeError, match=r"Write pf.RandomSolarize\(127.5\)"):
-        pf.Recipe(v2.RandomSolarize(0.5))
+        pf.Recipe(transforms.RandomSolarize(0.5))

@@ -7,6 +7,9 @@ DEMO := .venv-demo
 export DEMO_DATA := $(value DATA)
 unexport DATA
 
+# Only what is imported gets compiled, and then once. Compiling all of PyTorch would take minutes.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format
 
 demo: $(DEMO)/installed
@@ -29,5 +32,5 @@ $(DEMO)/installed: EXTRA := demo
 %/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pixfeed needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRA)]"
+	$*/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[$(EXTRA)]"
 	@touch $@

@@ -4,11 +4,11 @@ import ctypes
 
 import numpy as np
 import pytest
+from kernels.driving import run
+from kernels.guards import GuardedWorkspace, guarded
 from support import texture
 
 import pixfeed as pf
-from kernels.driving import run
-from kernels.guards import GuardedWorkspace, guarded
 from pixfeed.kernels.augmenting.operations import ERASE, LANES
 from pixfeed.kernels.records import DTYPES
 from pixfeed.sources.stored import Pixels

@@ -1,6 +1,7 @@
 """A Ray cluster on this machine that talks to no other host. The tests use it too."""
 
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from unittest.mock import patch
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On every system, this keeps Ray on loopback.
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),  # A process keeps its first, so its next cluster needs the same.
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
 

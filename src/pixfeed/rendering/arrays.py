@@ -53,4 +53,4 @@ def draw_crops(
 @cache
 def _helpers(process: int) -> ThreadPoolExecutor:
     """They stay, since a new thread spends its first milliseconds on its parent's core. A fork gets its own."""
-    return ThreadPoolExecutor(os.cpu_count(), "pixfeed")
+    return ThreadPoolExecutor(os.cpu_count(), "draw_crops")

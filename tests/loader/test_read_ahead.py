@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 import time
 import zipfile
@@ -154,8 +155,24 @@ def test_the_verdict_follows_the_disk_and_ignores_a_few_waits():
     assert not is_slow_after(20, waits=0)
 
 
-def test_the_kernels_time_their_reads(paths):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells waiting from losing the CPU")
+def test_the_kernels_time_only_reads_that_wait(paths):
+    import resource
+
     ranges, workspace = open_paths(paths).locate(np.arange(30)), Workspace()
-    images, began = files.file_records(ranges), time.monotonic_ns()
-    assert workspace.read(images, True) == 30
-    assert images["read_time"].min() >= 0 < images["read_time"].sum() < time.monotonic_ns() - began
+
+    def read():
+        """The times, and whether the thread slept meanwhile."""
+        images, before = files.file_records(ranges), resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        assert workspace.read(images, True) == 30
+        return images["read_time"], resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before
+
+    read()
+    times, sleeps = read()
+    assert np.count_nonzero(times) <= sleeps
+    for path in paths:
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    times, sleeps = read()
+    assert times.min() >= 0 and (times.any() or sleeps < 10)  # A file system in memory never makes it wait.

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import time
 from typing import Any
 
@@ -24,6 +25,7 @@ ALIGNMENT = 64
 HAS_STATX = HAS_LIBC and hasattr(ctypes.CDLL(None), "statx")
 SIZE_WORD, CTIME_WORD, MTIME_WORD = 5, 12, 14
 SLOTS = max(TABLE_SLOTS, 32)  # words of scratch, for a header or a `statx`
+HAS_THREAD_USAGE, RUSAGE_THREAD, SLEEPS_WORD = sys.platform == "linux", 1, 16  # ru_nvcsw
 AT_EMPTY_PATH, STATX_BASIC_STATS = 0x1000, 0x7FF
 
 _open = types.ExternalFunction("open", types.int32(types.intp, types.int32))
@@ -31,6 +33,7 @@ _close = types.ExternalFunction("close", types.int32(types.int32))
 _lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
 _pread = types.ExternalFunction("pread", types.intp(types.int32, types.intp, types.intp, types.int64))
 _statx = types.ExternalFunction("statx", types.int32(types.int32, types.intp, types.int32, types.int32, types.intp))
+_getrusage = types.ExternalFunction("getrusage", types.int32(types.int32, types.intp))
 _clock_gettime = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.intp))
 
 
@@ -38,6 +41,12 @@ _clock_gettime = types.ExternalFunction("clock_gettime", types.int32(types.int32
 def _nanoseconds(scratch: Any) -> int:
     _clock_gettime(CLOCK, address_of(scratch))
     return int(scratch[0] * 1_000_000_000 + scratch[1])
+
+
+@kernel
+def _sleeps(scratch: Any) -> int:
+    """How often this thread has blocked, or -1 where that is not known."""
+    return int(scratch[SLEEPS_WORD]) if HAS_THREAD_USAGE and _getrusage(RUSAGE_THREAD, address_of(scratch)) == 0 else -1
 
 
 @kernel
@@ -81,10 +90,11 @@ def _read_images(images: Any, arena: Any, slots: Any, use_exif: bool, max_bytes:
     for i in range(len(images)):
         image = images[i]
         if HAS_LIBC and image.path:
-            began = _nanoseconds(slots)
+            sleeps, began = _sleeps(slots), _nanoseconds(slots)
             if not _read_file(image, address_of(arena) + used, len(arena) - used, max_bytes, address_of(slots)):
                 return i
-            image.read_time = _nanoseconds(slots) - began
+            # Losing the CPU, or copying slowly, is no sign of a slow disk. More readers would only make it worse.
+            image.read_time = (_nanoseconds(slots) - began) * (sleeps < 0 or _sleeps(slots) > sleeps)
             if image.state == UNREAD:
                 used = min((used + image.length + ALIGNMENT - 1) & -ALIGNMENT, len(arena))
         if image.state == UNREAD:

@@ -14,7 +14,7 @@ UNREAD, JPEG, RASTER, DECLINED, UNREADABLE = range(5)
 IMAGE = record(
     "state "
     "path offset stamp "  # a file to read, if `path` is not 0, and the stamp that it must have, if that is not 0
-    "read_time "  # how long that took, in nanoseconds
+    "read_time "  # how long that took, in nanoseconds, if it had to wait
     "data length "  # the encoded bytes, or a raster's first value
     "height width channels orientation "  # as stored, and the EXIF orientation still to apply
     "row_stride pixel_stride channel_stride "  # of a raster, in values

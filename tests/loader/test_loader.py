@@ -17,7 +17,7 @@ from support import encode, texture
 
 import pixfeed as pf
 from pixfeed.kernels import reading
-from pixfeed.loader import feed
+from pixfeed.loader import line
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Encoded
 
@@ -34,8 +34,8 @@ def any_reader(request, monkeypatch):
 
 
 def limit_blocks(monkeypatch, size):
-    monkeypatch.setattr(feed, "BLOCK_BYTES", size)
-    monkeypatch.setattr(feed, "BLOCK_SAMPLES", 1)
+    monkeypatch.setattr(line, "BLOCK_BYTES", size)
+    monkeypatch.setattr(line, "BLOCK_SAMPLES", 1)
 
 
 def pillow_corner(path):
@@ -80,7 +80,7 @@ def test_bytes_depend_on_neither_threads_nor_batch_size(photos, kind, threads, b
     with pf.Loader(data, TRAIN, 5, shuffle=True, seed=3, threads=1, seek_memory=0) as plain:
         expected = [epoch(plain).tobytes() for _ in range(3)]
     limit_blocks(monkeypatch, 100_000)
-    monkeypatch.setattr(feed, "SEEK_PIXELS", 60 * 60)  # so that some of the files get seek points
+    monkeypatch.setattr(line, "SEEK_PIXELS", 60 * 60)  # so that some of the files get seek points
     with pf.Loader(data, TRAIN, batch_size, shuffle=True, seed=3, threads=threads) as loader:
         assert [epoch(loader).tobytes() for _ in range(3)] == expected
     assert len(set(expected)) == 3
@@ -257,9 +257,9 @@ def test_a_tiny_source_keeps_its_batch_axis(photos, batch_size, sizes):
     assert epoch(batches, "indices").tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("chunk_bytes", [1, feed.CHUNK_BYTES])
+@pytest.mark.parametrize("chunk_bytes", [1, line.CHUNK_BYTES])
 def test_results_of_varying_size(photos, chunk_bytes, monkeypatch):
-    monkeypatch.setattr(feed, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(line, "CHUNK_BYTES", chunk_bytes)
     recipe = pf.Recipe(dtype="uint8", layout="HWC")
     loader = pf.Loader(photos, recipe, 1)
     for _ in range(2):

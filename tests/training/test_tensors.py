@@ -8,7 +8,7 @@ import pytest
 from loader.helpers import CORNER, TRAIN, epoch, numbered, open_paths, write_photos
 
 import pixfeed as pf
-from pixfeed.loader import feed
+from pixfeed.loader import line
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -82,8 +82,8 @@ def test_nothing_is_copied(boxed):
 @every_device
 @pytest.mark.parametrize("keep", [lambda b: b.images[1, :, 2], lambda b: b.images.detach(), lambda b: b.labels])
 def test_a_kept_tensor_never_changes(keep, device, monkeypatch):
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(feed, "BLOCK_SAMPLES", 1)
+    monkeypatch.setattr(line, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(line, "BLOCK_SAMPLES", 1)
     expected = [keep(batch).clone() for batch in pf.Loader(numbered(120), TRAIN, 4, to="torch")]
     kept = [keep(batch) for batch in pf.Loader(numbered(120), TRAIN, 4, to="torch", device=device)]
     assert all(torch.equal(ours.cpu(), theirs) for ours, theirs in zip(kept, expected, strict=True))
@@ -92,8 +92,8 @@ def test_a_kept_tensor_never_changes(keep, device, monkeypatch):
 def test_memory_is_used_again_even_if_batches_on_a_device_are_kept(monkeypatch):
     from pixfeed.loader.devices import Delivery
 
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(feed, "BLOCK_SAMPLES", 1)
+    monkeypatch.setattr(line, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(line, "BLOCK_SAMPLES", 1)
     sizes, allocate = [], Delivery.allocate
     monkeypatch.setattr(Delivery, "allocate", lambda self, size: sizes.append(size) or allocate(self, size))
     kept = list(pf.Loader(numbered(200), TRAIN, 4, device="meta", threads=1))
@@ -119,8 +119,8 @@ def ahead(loader, log):
 
 
 def test_copies_run_one_ahead_and_keep_their_source(monkeypatch):
-    monkeypatch.setattr(feed, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(feed, "BLOCK_SAMPLES", 1)
+    monkeypatch.setattr(line, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(line, "BLOCK_SAMPLES", 1)
     expected = epoch(pf.Loader(numbered(80), TRAIN, 4))
     steps = list(ahead(pf.Loader(numbered(80), TRAIN, 4), []))
     assert np.array_equal(np.concatenate([images for (images,), _ in steps]), expected)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.sources import Source
+from pixfeed.sources.stored import Stored
 
 
 class Announcer:
@@ -47,3 +48,9 @@ class Announcer:
         self._waiting.clear()
         if left and self._process == os.getpid():  # A forked child has announced nothing.
             self._data.release(np.concatenate(left))
+
+
+def locate_announced(
+    data: Source, announcer: Announcer, ticket: int, indices: NDArray[np.int64], _: object
+) -> Stored | None:
+    return data.locate(indices) if announcer.claim(ticket) else None

@@ -1,127 +1,30 @@
-"""Keeps threads rendering a bounded way ahead of the reader, on into the next epoch.
-
-Whole batches share a block of memory, and threads take chunks of a block. Results do not depend on how either is cut.
-"""
+"""Keeps threads rendering a bounded way ahead of the reader, on into the next epoch."""
 
 import math
 import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from time import thread_time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.loader.announcing import Announcer
+from pixfeed.loader.announcing import Announcer, locate_announced
+from pixfeed.loader.chunks import Block, Epoch, render_chunk
 from pixfeed.loader.crew import Crew, Task
-from pixfeed.loader.mixing import MixedBlock, Mixer
+from pixfeed.loader.line import Line
+from pixfeed.loader.mixing import MixedBlock
 from pixfeed.loader.order import Order
-from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.loader.spares import LoopWatch
 from pixfeed.loader.targets import Trackers, reads_other_files
-from pixfeed.loader.views import Shapes, ViewPools
 from pixfeed.recipe import draws
-from pixfeed.recipe.recipe import Recipe
-from pixfeed.rendering.mosaic import Mosaics, render_plainly
-from pixfeed.rendering.preparing import load_kernels
-from pixfeed.rendering.request import Failure, Request
-from pixfeed.rendering.seek_points import SeekMemory
-from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows, Sink
-from pixfeed.rendering.tracking import Tracker
-from pixfeed.rendering.views import IntoViews
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Stored
-
-if TYPE_CHECKING:
-    from pixfeed.loader.cache.serving import OpenCache
-
-BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
-BLOCK_SAMPLES, BLOCK_BATCHES = 64, 4  # Or up to the smaller of these, if one chunk can hold that.
-CHUNK_SECONDS = 0.08  # Long enough to hide the work under the GIL, short enough to share out evenly.
-CHUNK_BYTES = 40 << 20  # of results, at most
-CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
-FIRST_CHUNK = 8  # samples, until their cost is known
-SEEK_PIXELS = 128 * 128  # In a smaller image there is too little to jump over to be worth the memory.
-OWN_ARRAYS_CHUNK = 32  # about the most, when the size of the results is not known
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    data: Source
-    recipe: Recipe
-    shape: tuple[int, ...] | None  # of every result, if that is known. With `views`, it has their number of values.
-    order: Order
-    threads: int
-    readers: int
-    allocate: Allocate | None = None  # memory for batches, if not the usual
-    spares: int = 0  # further threads, while the loop is busy
-    cache: "OpenCache | None" = None  # If there is one, `data` is its.
-    views: Shapes = ()
-    mixer: Mixer | None = None
-
-    def pool(self, samples: int, allocate: Allocate | None) -> Pool | ViewPools | None:
-        if self.views:
-            return ViewPools(samples, self.views, self.recipe.dtype, allocate)
-        return Pool((samples, *self.shape), self.recipe.dtype, allocate) if self.shape else None
-
-    def keys(self, stream: int, offset: int, start: int, stop: int) -> draws.Keys:
-        return draws.keys_of(stream, self.order.positions(offset + start, offset + stop))
-
-
-class Line:
-    """What all of a loader's passes share."""
-
-    def __init__(self, settings: Settings, seek_memory: int) -> None:
-        self.settings, data, order = settings, settings.data, settings.order
-        for recipe in settings.recipe.view_recipes or [settings.recipe]:
-            load_kernels(recipe, data)
-        if settings.mixer:
-            settings.mixer.load_kernel()
-        self.block_size = order.batch_size * -(-OWN_ARRAYS_CHUNK // order.batch_size)
-        self.largest_chunk = OWN_ARRAYS_CHUNK
-        if settings.shape:
-            image_bytes = math.prod(settings.shape) * np.dtype(settings.recipe.dtype).itemsize
-            samples = min(BLOCK_SAMPLES, BLOCK_BATCHES * order.batch_size)
-            room = max(BLOCK_BYTES, min(samples * image_bytes, CHUNK_BYTES))
-            batches = max(room // (order.batch_size * image_bytes), 1)
-            self.block_size = order.batch_size * batches
-            if order.given is None:
-                self.block_size = min(self.block_size, len(order))
-            self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
-        wants_points = seek_memory and not data.image_shape
-        self.seek_memory = SeekMemory(len(data), seek_memory, SEEK_PIXELS) if wants_points else None
-        self.render = settings.cache.render if settings.cache else render_plainly
-        mosaics = Mosaics.of(settings.recipe, data, self.render, self.seek_memory)
-        self.render = mosaics.render if mosaics else self.render
-        self.chunk_size: float = FIRST_CHUNK
-        self.disk = Disk()
-        self.first_sound = 0  # No earlier sample can stand in for a skipped batch.
-
-
-@dataclass(frozen=True, slots=True)
-class _Epoch:
-    number: int
-    indices: NDArray[np.int64]
-    reach: int
-    stream: int
-    read_ahead: ReadAhead
-
-
-@dataclass(slots=True)
-class Block:
-    epoch: _Epoch
-    start: int  # in the rank's share of the epoch
-    indices: NDArray[np.int64]
-    images: Any  # one array, one for each view, or a dict of arrays by row when their size varies
-    tracker: Tracker | None
-    failures: dict[int, Failure] = field(default_factory=dict)
-    mixed: MixedBlock | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,67 +34,6 @@ class _Chunk:
     stop: int
     task: Task
     digest: bytes | None  # of its samples before they were read, if it is a guess
-
-
-class _Rationed(IntoOwnArrays):
-    """Counts its bytes, so that a chunk of results that turn out huge can stop early."""
-
-    is_transient = True
-
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.complete: dict[int, NDArray[Any]] = {}
-        self.bytes = 0
-
-    def filled(self, rows: Rows) -> None:
-        for row in rows.tolist():
-            self.complete[row] = self.images[row]
-            self.bytes += self.images[row].nbytes
-
-
-def _render(
-    line: Line,
-    block: Block,
-    start: int,
-    stop: int,
-    locate: Callable[[Workspace], Stored | None],
-    workspace: Workspace,
-    is_cancelled: Callable[[], bool],
-) -> None:
-    # The clock on the wall would count waiting for the GIL, and ever smaller chunks would then wait ever more.
-    began, recipe, count = thread_time(), line.settings.recipe, stop - start
-    keys = line.settings.keys(block.epoch.stream, block.start, start, stop)
-    slots = line.seek_memory.slots(block.indices[start:stop]) if line.seek_memory else None
-    if line.settings.shape:
-        into = partial(IntoArray, recipe=recipe, stream=block.images.nbytes > STREAM_BYTES)
-        rows = block.images[start:stop]
-        sink: Sink = IntoViews(list(map(into, rows))) if line.settings.views else into(rows)
-        request = Request(recipe, keys, sink, workspace, slots, is_cancelled)
-    else:
-        own = _Rationed(recipe)
-        request = Request(recipe, keys, own, workspace, slots, lambda: own.bytes > CHUNK_BYTES or is_cancelled())
-    request.tracker = block.tracker and block.tracker.starting_at(start)
-    if (stored := locate(workspace)) is None:
-        return
-    line.render(request, stored, block.indices[start:stop])
-    largest = float(line.largest_chunk)
-    if not line.settings.shape:
-        block.images.update({start + row: image for row, image in own.complete.items()})
-        count = len(own.complete) + len(request.failures)
-        largest = min(largest, CHUNK_BYTES / 2 * count / max(own.bytes, 1))
-    block.failures.update({start + row: failure for row, failure in request.failures.items()})
-    line.disk.note(workspace.tally)
-    seconds = CHUNK_SECONDS * min(len(recipe.branches) or 1, 3)  # Each kind of view is planned by itself.
-    affordable = min(seconds * count / max(thread_time() - began, 1e-6), largest)
-    line.chunk_size = (line.chunk_size + affordable) / 2
-    if block.mixed and not is_cancelled():
-        block.mixed.note_rendered(start, stop, block.failures, workspace.tally)
-
-
-def locate_announced(
-    data: Source, announcer: Announcer, ticket: int, indices: NDArray[np.int64], _: Workspace
-) -> Stored | None:
-    return data.locate(indices) if announcer.claim(ticket) else None
 
 
 def _locate_now(data: Source, indices: NDArray[np.int64], _: Workspace) -> Stored:
@@ -217,7 +59,7 @@ class Feed:
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
         self._pool = settings.pool(line.block_size, settings.allocate)
         self._trackers = Trackers(settings.data, settings.recipe, settings.shape, line.block_size)
-        self._epochs: dict[int, _Epoch] = {}
+        self._epochs: dict[int, Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
         self._block, self._cut = self._new_block(epoch, start), 0
@@ -271,7 +113,9 @@ class Feed:
 
     def _render_now(self, block: Block, rows: list[int]) -> None:
         locate = partial(_locate_now, self.line.settings.data)
-        works = [partial(_render, self.line, block, i, i + 1, partial(locate, block.indices[i : i + 1])) for i in rows]
+        works = [
+            partial(render_chunk, self.line, block, i, i + 1, partial(locate, block.indices[i : i + 1])) for i in rows
+        ]
         for task in [self.crew.submit(work) for work in works]:
             self.crew.wait(task)
 
@@ -280,14 +124,14 @@ class Feed:
             return self.line.settings.data.digest(block.indices[start:stop])
         return None
 
-    def _epoch(self, number: int) -> _Epoch:
+    def _epoch(self, number: int) -> Epoch:
         if number not in self._epochs:
             settings = self.line.settings
             indices, reach = self._order.share(number)
             disk = self.line.disk if settings.readers else Disk()
             read_ahead = ReadAhead(settings.data, indices, disk, self._readers, settings.readers)
             stream = draws.stream(settings.order.seed, number, draws.AUGMENT)
-            self._epochs[number] = _Epoch(number, indices, reach, stream, read_ahead)
+            self._epochs[number] = Epoch(number, indices, reach, stream, read_ahead)
         return self._epochs[number]
 
     def _new_block(self, number: int, start: int) -> Block:
@@ -295,7 +139,7 @@ class Feed:
         images: Any = self._pool.take(self._ahead // size + 1) if self._pool else {}
         return self._block_of(epoch, start, epoch.indices[start : start + size], images)
 
-    def _block_of(self, epoch: _Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
+    def _block_of(self, epoch: Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
         settings = self.line.settings
         block = Block(
             epoch, start, indices, images, self._trackers.of(indices, self._ahead // self.line.block_size + 1)
@@ -339,11 +183,11 @@ class Feed:
         else:
             locate = partial(block.epoch.read_ahead.locate, block.start + start, block.start + stop)
         digest = self._digest(block, start, stop) if block.epoch.number > self.epoch else None
-        task = self.crew.submit(partial(_render, self.line, block, start, stop, locate))
+        task = self.crew.submit(partial(render_chunk, self.line, block, start, stop, locate))
         self._chunks.append(_Chunk(block, start, stop, task, digest))
         self._cut, self._ahead = stop, self._ahead + stop - start
 
-    def _announce(self, epoch: _Epoch, start: int, count: int) -> None:
+    def _announce(self, epoch: Epoch, start: int, count: int) -> None:
         """Announce a chunk, the next sample of each of its blocks, and what the source asks for beyond."""
         total, lookahead = len(epoch.indices), self.line.settings.data.lookahead
         first, stop = start + self._announcer.ahead, start + count + lookahead + epoch.reach

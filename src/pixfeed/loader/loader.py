@@ -3,25 +3,24 @@
 import copy
 import math
 import os
-import weakref
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader.batch import Batch, Skipped, Step
+from pixfeed.loader.batching import Batcher
 from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cache.options import Cache, checked_cache
-from pixfeed.loader.cpus import share_of_cpus
+from pixfeed.loader.cpus import MAX_THREADS, READERS, checked_threads, share_of_cpus
+from pixfeed.loader.failures import OnFailure, nothing_left
+from pixfeed.loader.keeper import FeedKeeper
 from pixfeed.loader.mixing import Mixer
 from pixfeed.loader.order import Order
-from pixfeed.loader.padding import batch_of_masks, pad_multiple, padded, size_axes
+from pixfeed.loader.padding import pad_multiple
 from pixfeed.loader.profile import Profile
 from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
 from pixfeed.loader.sampling import checked_sampler
@@ -40,13 +39,11 @@ from pixfeed.sources.datasets import is_dataset, read_dataset
 
 if TYPE_CHECKING:
     from pixfeed.loader.devices import Delivery
-    from pixfeed.loader.feed import Block, Feed, Line
+    from pixfeed.loader.feed import Feed
+    from pixfeed.loader.line import Line
     from pixfeed.loader.state import Identity
-    from pixfeed.rendering.request import Failure
 
 SEEK_MEMORY = 1 << 30
-READERS = 32
-MAX_THREADS = 1024
 MAX_EPOCH_SIZE = 1 << 30
 
 
@@ -121,26 +118,21 @@ class Loader:
             weights=None if weights is None else checked_weights(weights, data),
         )
         self._schedule = Schedule(order, sampler, len(data), given_ranks(rank, world_size), even)
-        self._threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+        self._threads = checked_threads(threads)
         self._readers = whole_number("readers", readers, 0, MAX_THREADS)
         self.on_error = choice("on_error", on_error, ("raise", "skip"))
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
-        self._views, self._pad = view_shapes(recipe, data), pad_multiple(pad)
-        if self._views and self._pad:
+        self._views, pad = view_shapes(recipe, data), pad_multiple(pad)
+        if self._views and pad:
             raise ValueError("Each view has one size already, so leave out pad")
-        self._shape = self._views[0] if self._views else result_shape(recipe, data)
-        self._mixer = Mixer(recipe, data, self._shape) if recipe.mixes else None
+        shape = self._views[0] if self._views else result_shape(recipe, data)
+        self._batcher = Batcher(data, recipe.layout, shape, pad)
+        self._mixer = Mixer(recipe, data, shape) if recipe.mixes else None
         check_targets(recipe, data)
         self._delivery, self._cache = _delivery(to, device), checked_cache(cache, data)
         self._identity: Identity | None = None
         self._skipped: dict[int, Skipped] = {}
-        self._tally: Counter[str] = Counter()
-        self._forget_threads()
-
-    def _forget_threads(self) -> None:
-        self._line: Line | None = None
-        self._guess: Feed | None = None
-        self._feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
+        self._keeper = FeedKeeper()
 
     @property
     def data(self) -> Source:
@@ -199,7 +191,7 @@ class Loader:
     @property
     def profile(self) -> Profile:
         """How long the loop has waited so far, and where the threads' time has gone, work done ahead included."""
-        return Profile.of(sum((feed.crew.tally for feed in self._feeds), self._tally))
+        return Profile.of(self._keeper.total())
 
     def __len__(self) -> int:
         """The batches of a whole epoch, also when the next pass resumes one."""
@@ -234,133 +226,73 @@ class Loader:
         with closing(self._delivery(steps) if self._delivery else steps) as steps:
             for batches, position in steps:
                 schedule.reach(order, epoch, position)
-                self._tally["waited"] += (handed := perf_counter_ns()) - asked
+                self._keeper.tally["waited"] += (handed := perf_counter_ns()) - asked
                 yield batches.pop()
-                self._tally["worked"] += (asked := perf_counter_ns()) - handed
+                self._keeper.tally["worked"] += (asked := perf_counter_ns()) - handed
         schedule.reach(order, epoch, len(order))
 
     def _steps(self, order: Order, epoch: int, first: int) -> Generator[Step, None, None]:
         count, delivered = len(order), False
         if first >= count:
             return
-        guess, self._guess = self._guess, None
-        goes_on = guess and not first and _serves(guess.line, order) and guess.continues_with(order, epoch)
-        feed = guess if guess and goes_on else self._new_feed(guess, order, epoch, first)
-        handed_on = False
+        keeper, handed_on = self._keeper, False
+        feed = keeper.begin(self._new_line, order, epoch, first)
         try:
             for start in range(first, count, order.batch_size):
                 if feed.crew.is_inherited:
-                    feed = self._new_feed(feed, order, epoch, start)
+                    feed = keeper.replace(feed, self._new_line, order, epoch, start)
                 stop = min(start + order.batch_size, count)
-                batches = self._batches(feed.take(start, stop), order, start, stop)
+                batches = self._batcher.batches(feed.take(start, stop), order, start, stop, self._on_failure)
                 batches = batches or self._stand_in(feed, order, start)
                 if stop == count:  # Now, because a loop that counts its steps never asks for more.
-                    self._retire(self._guess)
-                    self._guess, handed_on = feed, True
+                    keeper.hand_on(feed)
+                    handed_on = True
                 if batches:
                     delivered = True
                     yield batches, stop
         finally:
             if not handed_on:
-                self._retire(feed)
+                keeper.retire(feed)
         if not (delivered or first or isinstance(self._schedule.sampler, Stretch)) and order.world_size == 1:
-            raise self._nothing_left()
+            raise nothing_left(self.skipped[0])
 
-    def _nothing_left(self) -> DataError:
-        return DataError(f"Every sample was skipped. The first: {self.skipped[0]}.")
+    @property
+    def _on_failure(self) -> OnFailure:
+        return self._skip if self.on_error == "skip" else None
+
+    def _skip(self, skipped: Skipped) -> None:
+        self._skipped[skipped.index] = skipped
 
     def _stand_in(self, feed: "Feed", order: Order, position: int) -> list[Batch]:
         """For a batch that was skipped whole. A rank that took one step fewer would leave the others waiting."""
         if not order.even or order.world_size == 1:
             return []
         if not (block := feed.stand_in(position)):
-            raise self._nothing_left()
-        batches = self._batches(block, order, position, position + 1)
+            raise nothing_left(self.skipped[0])
+        batches = self._batcher.batches(block, order, position, position + 1, self._on_failure)
         batches[0].valid[:] = False
         return batches
 
-    def _new_feed(self, old: "Feed | None", order: Order, epoch: int, start: int) -> "Feed":
-        from pixfeed.loader.feed import Feed, Line, Settings
+    def _new_line(self, order: Order) -> "Line":
+        from pixfeed.loader.line import Line, Settings
 
-        self._retire(old)
-        if not (self._line and _serves(self._line, order)):
-            allocate = self._delivery.allocate if self._delivery and self._shape and not self._pad else None
-            usual, threads = replace(order, phase=0), self.threads
-            spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
-            shape = (sum(map(math.prod, self._views)),) if self._views else self._shape
-            settings = Settings(self.data, self.recipe, shape, usual, threads, self._readers, allocate, spares)
-            settings = replace(settings, views=self._views, mixer=self._mixer)
-            if self._cache:
-                from pixfeed.loader.cache.serving import OpenCache
+        shape, pad = self._batcher.shape, self._batcher.pad
+        allocate = self._delivery.allocate if self._delivery and shape and not pad else None
+        usual, threads = replace(order, phase=0), self.threads
+        spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
+        shape = (sum(map(math.prod, self._views)),) if self._views else shape
+        settings = Settings(self.data, self.recipe, shape, usual, threads, self._readers, allocate, spares)
+        settings = replace(settings, views=self._views, mixer=self._mixer)
+        if self._cache:
+            from pixfeed.loader.cache.serving import OpenCache
 
-                cache = OpenCache(self._cache, self.data, self.recipe)
-                settings = replace(settings, data=cache.data, cache=cache)
-            self._line = Line(settings, self._seek_memory)
-        self._feeds.add(feed := Feed(self._line, order, epoch, start))
-        return feed
-
-    def _retire(self, feed: "Feed | None") -> None:
-        if feed and feed in self._feeds:
-            self._feeds.discard(feed)
-            feed.stop()
-            self._tally += feed.crew.tally
-
-    def _batches(self, block: "Block", order: Order, start: int, stop: int) -> list[Batch]:
-        """One batch, or none if all of it is skipped."""
-        valid = order.valid(start, stop)
-        rows: Any = slice(start - block.start, stop - block.start)
-        if block.failures and (failed := [row for row in range(rows.start, rows.stop) if row in block.failures]):
-            for row in failed:
-                self._fail(int(block.indices[row]), block.failures[row])
-            kept = np.setdiff1d(np.arange(rows.start, rows.stop), failed)
-            rows, valid = kept, valid[kept - rows.start]
-            if not len(kept):
-                return []
-        indices = block.indices[rows].copy()
-        layout, sizes = self.recipe.layout, np.empty((len(indices), 2), np.int64)
-        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        if self._shape:
-            images, sizes[:] = block.images[rows], self._shape[size_axes(layout)]
-        else:
-            images = [block.images.pop(row) for row in numbers.tolist()]
-            sizes[:] = [image.shape[size_axes(layout)] for image in images]
-        if self._pad:
-            images = padded(images, layout, self._pad)
-        elif not self._shape:
-            images = self._stacked(images, indices)
-        labels = block.mixed.labels.pop(start - block.start) if block.mixed else self.data.labels[indices]
-        batch = Batch(images, labels, indices, valid, sizes, layout)
-        if block.tracker and block.tracker.reports:
-            batch._set_boxes(block.tracker.result(numbers))
-        if block.tracker and (masks := block.tracker.masks):
-            batch.masks = batch_of_masks(masks.take(rows), self._pad, masks.masks.ignore)
-        return [batch]
-
-    def _fail(self, index: int, failure: "Failure") -> None:
-        key, reason = self.data.key(index), failure.reason
-        failure.raise_own_error(f"Sample {index} ({key})")
-        if self.on_error == "skip":
-            self._skipped[index] = Skipped(index, key, reason)
-        elif failure.is_unreadable:
-            raise DecodeError(f'Sample {index} ({key}) {reason}. Replace the file, or pass on_error="skip".')
-        else:
-            raise DataError(f"Sample {index} ({key}) {reason}.")
-
-    def _stacked(self, images: list[Any], indices: Any) -> Any:
-        for image, index in zip(images, indices.tolist(), strict=True):
-            if image.shape != images[0].shape:
-                raise DataError(
-                    f"{self.data.key(int(indices[0]))} gives the shape {images[0].shape} and {self.data.key(index)} "
-                    f"gives {image.shape}, so they cannot share a batch. Add a crop, Resize((h, w)) or Letterbox, "
-                    "or pass pad=True"
-                )
-        return images[0][None] if len(images) == 1 else np.stack(images)
+            cache = OpenCache(self._cache, self.data, self.recipe)
+            settings = replace(settings, data=cache.data, cache=cache)
+        return Line(settings, self._seek_memory)
 
     def close(self) -> None:
         """Stop the threads and free the buffers and seek points. A later pass starts afresh."""
-        for feed in list(self._feeds):
-            self._retire(feed)
-        self._forget_threads()
+        self._keeper.close()
 
     def __enter__(self) -> Self:
         return self
@@ -368,22 +300,13 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_line", "_guess", "_feeds")}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _skipped=dict(state["_skipped"]), _tally=state["_tally"].copy())
-        self._schedule = copy.copy(self._schedule)
-        self._forget_threads()
+        """A copy shares no threads and nothing that changes."""
+        vars(self).update(state, **{name: copy.copy(state[name]) for name in ("_schedule", "_keeper", "_skipped")})
 
     def __repr__(self) -> str:
         count = f"{len(self):,} " if self._schedule.sampler is None else "a sampler's "
         return f"<Loader: {count}batches of {self.batch_size} from {self.data!r}, {self.recipe!r}>"
-
-
-def _serves(line: "Line", order: Order) -> bool:
-    """The ranks can change between passes, as when Lightning starts its processes."""
-    return (line.settings.order.rank, line.settings.order.world_size) == (order.rank, order.world_size)
 
 
 def _delivery(to: str | None, device: Any) -> "Delivery | None":

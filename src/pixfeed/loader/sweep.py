@@ -11,13 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import DataError, DecodeError
-from pixfeed.loader.announcing import Announcer
-from pixfeed.loader.batch import Skipped
-from pixfeed.loader.cpus import usable_cpus
+from pixfeed.loader.announcing import Announcer, locate_announced
+from pixfeed.loader.cpus import READERS, usable_cpus
 from pixfeed.loader.crew import Crew, Task
-from pixfeed.loader.feed import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK, locate_announced
-from pixfeed.loader.loader import READERS
+from pixfeed.loader.failures import OnFailure, report
+from pixfeed.loader.line import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
 from pixfeed.recipe.recipe import Recipe
@@ -86,7 +84,7 @@ def sweep(
     indices: NDArray[np.int64] | None = None,
     threads: int | None = None,
     chunk_size: int | None = None,
-    on_failure: Callable[[Skipped], object] | None = None,
+    on_failure: OnFailure = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Generator[T, None, None]:
     """Run `work` on every chunk of `indices` (by default, all samples), and yield its results in their order.
@@ -122,7 +120,7 @@ def sweep(
             done += len(job.indices)
             affordable = (affordable + CHUNK_SECONDS * len(job.indices) / max(job.seconds, 1e-6)) / 2
             for row, failure in sorted(job.failures.items()):
-                _report(data, int(job.indices[row]), failure, on_failure)
+                report(data, int(job.indices[row]), failure, on_failure)
             if progress:
                 progress(done, total)
             yield job.result
@@ -148,14 +146,3 @@ def _run(
     job.result = work(Chunk(data, job.indices, stored, workspace, is_cancelled, job.failures))
     disk.note(workspace.tally)
     job.seconds = perf_counter() - began
-
-
-def _report(data: Source, index: int, failure: Failure, on_failure: Callable[[Skipped], object] | None) -> None:
-    key = data.key(index)
-    failure.raise_own_error(f"Sample {index} ({key})")
-    if on_failure:
-        on_failure(Skipped(index, key, failure.reason))
-    elif failure.is_unreadable:
-        raise DecodeError(f'Sample {index} ({key}) {failure.reason}. Replace the file, or pass on_error="skip".')
-    else:
-        raise DataError(f"Sample {index} ({key}) {failure.reason}.")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
-from pixfeed.loader.feed import CHUNK_SAMPLES
+from pixfeed.loader.line import CHUNK_SAMPLES
 from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels

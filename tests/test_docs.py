@@ -14,6 +14,7 @@ from pixfeed.cli.commands import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+NEEDS = {"calibration.md": "onnxruntime", "ray.md": "ray"}  # They come late to each new Python.
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -34,6 +35,8 @@ def has_examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
+    if page.name in NEEDS:
+        pytest.importorskip(NEEDS[page.name])
     if page.name == "ray.md":  # Or its examples would start a Ray that reports to other hosts.
         request.getfixturevalue("ray_cluster")
     monkeypatch.chdir(tmp_path)

@@ -2,11 +2,13 @@
 
 import numpy as np
 import onnx
-import onnxruntime
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 from support import texture
 
 import pixfeed as pf
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="ONNX Runtime is not installed")
 
 SIDE, CLASSES, BINS, STRIDE = 32, 6, 4, 40
 RECIPE = pf.Recipe(pf.Resize((SIDE, SIDE)), pf.Normalize(0.5, 0.25))

@@ -8,8 +8,10 @@ from detection_sets import write_random
 from support import encode, texture
 
 import pixfeed as pf
-from pixfeed.integrations import ray as on_ray
 from pixfeed.loader.stretches import stretches
+
+ray = pytest.importorskip("ray", reason="Ray is not installed")
+on_ray = pytest.importorskip("pixfeed.integrations.ray")
 
 TRAIN = pf.Recipe(pf.RandomResizedCrop(16), pf.RandomHorizontalFlip(), pf.Normalize(0.5, 0.25))
 COUNT = 30
@@ -115,8 +117,6 @@ class TestOnACluster:
                 on_ray.dataset(folder, pf.Recipe(pf.CenterCrop(8), step))
 
     def test_map_batches(self, folder):
-        import ray
-
         recipe = TRAIN.for_eval()
         files = ray.data.from_items([{"bytes": path.read_bytes(), "path": str(path)} for path in folder.glob("*/*")])
         rows = files.map_batches(on_ray.Transform(recipe), batch_size=8).take_all()

@@ -159,4 +159,4 @@ def test_spare_threads_join_only_a_default_crew_beside_a_busy_loop(tmp_path, mon
     data = open_paths(write_photos(tmp_path, 4) * 20)
     with pf.Loader(data, TRAIN, 4, threads=threads) as loader:
         assert np.array_equal(epoch(loader), epoch(pf.Loader(data, TRAIN, 80, threads=1)))
-        assert len(loader._guess.crew._workspaces) == most
+        assert len(loader._keeper.guess.crew._workspaces) == most

@@ -13,9 +13,8 @@ from pixfeed.decoding.headers import Header, header_of
 from pixfeed.decoding.options import DecodeOptions
 from pixfeed.decoding.pillow_files import read_file
 from pixfeed.errors import DecodeError
-from pixfeed.loader.loader import MAX_THREADS
+from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, Walk, sweep
-from pixfeed.recipe.arguments import whole_number
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.contents import contents
@@ -48,7 +47,7 @@ def check(
     `value_range` is the recipe's, for files that cannot be decoded without one.
     `progress` is called with the number of samples done and their total. `walk` is for integrations.
     """
-    threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+    threads = checked_threads(threads)
     source = open_source(data)
     source = source.images if isinstance(source, Windows) else source  # Or each would be decoded for every window.
     floats = len(source) > 0 and holds_floats(source)

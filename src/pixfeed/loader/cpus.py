@@ -5,6 +5,15 @@ import os
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from pixfeed.recipe.arguments import whole_number
+
+MAX_THREADS = 1024
+READERS = 32  # by default: further threads, which only wait for a slow disk
+
+
+def checked_threads(threads: int | None) -> int | None:
+    return None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+
 
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs that the process may run on, or its container's quota if that is less."""

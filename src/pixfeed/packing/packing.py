@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.loader.batch import Skipped
-from pixfeed.loader.loader import MAX_THREADS
+from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.packing import writers
 from pixfeed.packing.images import Prepared, Preparer
@@ -82,7 +82,7 @@ def pack(
     if whole_number("seed", seed, 0, 2**64 - 1) and not shuffle:
         raise ValueError("A seed applies only to shuffling. Ask for that too.")
     shard_bytes = whole_number("shard_bytes", SHARD_BYTES if shard_bytes is None else shard_bytes, 1, 1 << 50)
-    threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+    threads = checked_threads(threads)
     writers.refuse_to_replace(path, overwrite)
     source, is_recordio = open_source(data), path.suffix.lower() == ".rec"
     label_of, ids = _labels(source, is_recordio), _ids(source) if is_recordio else np.arange(len(source))

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from pixfeed import sources
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Skipped
-from pixfeed.loader.loader import MAX_THREADS, Loader
+from pixfeed.loader.cpus import checked_threads
+from pixfeed.loader.loader import Loader
 from pixfeed.recipe import draws
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.files import to_json
@@ -67,7 +68,7 @@ def fit_stats(
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), got {progress!r:.80}")
     extras = flag("mean_image", mean_image), flag("histogram", histogram)
-    threads = None if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
+    threads = checked_threads(threads)
     skips, place = choice("on_error", on_error, ("raise", "skip")) == "skip", checked_place(cache)
     source = _opened(data)
     indices, measured = draw_samples(len(source), samples, seed), measured_recipe(recipe, source)

@@ -11,7 +11,7 @@ from pixfeed.compat.parameters import check_names
 from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath
 from pixfeed.formats.caffe_text import Entry, read_prototxt
-from pixfeed.loader.loader import MAX_THREADS
+from pixfeed.loader.cpus import MAX_THREADS
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.sources.wording import some
 

@@ -77,6 +77,7 @@ def test_unannounced_reads_share_a_block_and_hold_few():
     storage = Storage(50, size=fetching.RECENT_BYTES // 2)
     assert [storage.locate([index]) for index in range(200)] == [[index] for index in range(200)]
     assert set(storage.reads.values()) == {1}
+    settle()
     assert len(storage.alive) <= 2
 
 

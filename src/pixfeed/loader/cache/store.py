@@ -6,6 +6,7 @@ an error that a call returns, where a write to a mapping would end the process w
 
 import ctypes
 import logging
+import math
 import mmap
 import os
 import struct
@@ -85,6 +86,7 @@ class Store:
         self._proven = np.zeros(count if place.is_disk else 0, np.int64)
         self._least = table_end(count)
         self._limit, self._limit_time, self._has_failed = 0, -LIMIT_SECONDS, False
+        self._refused = math.inf  # a size that the file was last not allowed to reach
         self.find(nothing := np.zeros(0, np.int64), nothing)  # The kernels load now, on the caller's thread.
         self._append(nothing, np.zeros(0, ENTRY), nothing)
 
@@ -108,9 +110,10 @@ class Store:
         self._least = max(least, size)
         if self._has_failed or size < least:  # In a file that was cut short, old entries would point at new contents.
             return 0
-        is_short = self._limit - size < wanted
-        if monotonic() - self._limit_time > LIMIT_SECONDS or (self._place.is_contended and not is_short):
+        was_refused = self._refused <= size + wanted  # Asking may evict other files, so each need is asked for once.
+        if monotonic() - self._limit_time > LIMIT_SECONDS or (self._place.is_contended and not was_refused):
             self._limit, self._limit_time = min(self._place.limit(size, wanted), self._mapped), monotonic()
+            self._refused = size + wanted if self._limit < size + wanted else math.inf
         return self._limit - size
 
     def add(self, slots: Numbers, entries: Records, addresses: Numbers) -> None:

@@ -11,6 +11,7 @@ from support import write_photos
 
 import pixfeed as pf
 from pixfeed.calibration import Table, compute_table
+from pixfeed.calibration.tensorrt.device import DeviceBuffer
 
 IMAGES = pf.Calibration(pictures(), RECIPE, count=6, batch_size=2)
 
@@ -142,3 +143,15 @@ def test_a_computed_table_leaves_the_head_out(tmp_path):
     assert kept.version == "100300" and "found" not in kept.scales and whole.ranges["found"] > 600
     with pytest.raises(ValueError, match="reads no tables"):
         compute_table(model, IMAGES, tensorrt="11.0")
+
+
+def test_batches_reach_a_real_gpu():
+    runtime = pytest.importorskip("cuda.bindings.runtime", reason="needs a GPU and cuda-bindings")
+    if runtime.cudaGetDeviceCount()[0] != runtime.cudaError_t.cudaSuccess:
+        pytest.skip("needs a GPU")
+    upload = DeviceBuffer()
+    for count in (2, 8, 1):
+        images = np.random.default_rng(count).random((count, 3, 64, 64), np.float32)
+        back = np.empty_like(images)
+        runtime.cudaMemcpy(back.ctypes.data, upload(images), back.nbytes, runtime.cudaMemcpyKind.cudaMemcpyDeviceToHost)
+        np.testing.assert_array_equal(back, images)

@@ -15,7 +15,7 @@ from loader.helpers import CORNER, TRAIN, epoch, open_paths, write_photos
 
 import pixfeed as pf
 from pixfeed.loader.cache import folder as folders
-from pixfeed.loader.cache import memory, store
+from pixfeed.loader.cache import memory
 from pixfeed.loader.cache.store import Store, table_end
 
 STORED = Path(__file__).parent.parent / "stored" / "cache_version_1.pixfeed-cache"
@@ -154,7 +154,7 @@ def test_a_folder_that_is_deleted_or_cut_short_between_epochs(data, folder, harm
 
 
 def test_unused_caches_make_room_and_nothing_else_is_touched(data, folder, monkeypatch):
-    monkeypatch.setattr(store, "LIMIT_SECONDS", 1000)  # Making room must not wait for the clock.
+    monkeypatch.setattr("pixfeed.loader.cache.store.LIMIT_SECONDS", 1000)  # Making room must not wait for the clock.
     cache, others = pf.Cache(folder, budget=200_000), [pf.Recipe(pf.CenterCrop(16), background=n) for n in range(2)]
     folder.mkdir()
     (folder / "notes.txt").write_text("mine")

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pixfeed.atomic import write_atomically
+from pixfeed.atomic import file_target, put_in_place, scratch_beside, write_atomically, write_durably
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.formats import recordio
 from pixfeed.formats.tar import BLOCK
@@ -60,24 +60,27 @@ def _record_files(out: Path) -> list[Path]:
 
 
 def write_records(items: Iterable[Item], out: Path, classes: list[str], overwrite: bool) -> list[Path]:
-    _, index_path, classes_path = paths = _record_files(out)
-    # A `.rec` can be read without its index, so whatever stops this leaves the old data or the new.
-    with write_atomically(index_path) as index, write_atomically(out) as records:
-        for item in items:
-            index.write(b"%d\t%d\n" % (item.id, records.tell()))
-            try:
-                label = -1 if item.label is None else item.label
-                records.write(recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
-            except DecodeError as error:
-                raise DataError(f"{item.key} {error}. Pack to tar shards.") from None
-        records.flush()
-        os.fsync(records.fileno())
-        refuse_to_replace(out, overwrite)
-        index_path.unlink(missing_ok=True)
-        classes_path.unlink(missing_ok=True)
+    paths = _record_files(out)
+    targets = [file_target(path) for path in paths]
+    with ExitStack() as stack:
+        new = [stack.enter_context(scratch_beside(target)) / "new" for target in targets[::-1]][::-1]
+        with write_durably(new[0]) as records, write_durably(new[1]) as index:
+            for item in items:
+                index.write(b"%d\t%d\n" % (item.id, records.tell()))
+                try:
+                    label = -1 if item.label is None else item.label
+                    records.write(recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
+                except DecodeError as error:
+                    raise DataError(f"{item.key} {error}. Pack to tar shards.") from None
         if classes:
-            with write_atomically(classes_path) as names:
-                names.write(labelling.write_classes(classes, bytes=records.tell()))
+            with write_durably(new[2]) as names:
+                names.write(labelling.write_classes(classes, bytes=new[0].stat().st_size))
+        refuse_to_replace(out, overwrite)
+        # A `.rec` can be read alone, so a kill leaves the old data or the new, and never with the other's companions.
+        for companion in targets[1:]:
+            companion.unlink(missing_ok=True)
+        for file, target in zip(new if classes else new[:2], targets, strict=False):
+            put_in_place(file, target)
     return paths if classes else paths[:2]
 
 
@@ -91,40 +94,38 @@ def write_tar(items: Iterable[Item], out: Path, classes: list[str], overwrite: b
 
 
 def write_shards(items: Iterable[Item], out: Path, classes: list[str], overwrite: bool, shard_bytes: int) -> list[Path]:
-    out = out.resolve()
-    partial, start = out.with_name(f".pixfeed-{secrets.token_hex(8)}.partial"), _start(classes)
+    out, start = out.resolve(), _start(classes)
     names: list[str] = []
-    partial.mkdir()
-    try:
+    with scratch_beside(out) as scratch:
+        (new := scratch / "new").mkdir()
         with ExitStack() as shard:
             file: BinaryIO | None = None
             for sample in _samples(items):
                 if file is None or file.tell() + len(sample) + len(_END) > shard_bytes:
                     shard.close()
                     names.append(f"shard-{len(names):06}.tar")
-                    file = shard.enter_context(write_atomically(partial / names[-1]))
+                    file = shard.enter_context(write_durably(new / names[-1]))
                     shard.callback(file.write, _END)
                     file.write(start)
                 file.write(sample)
         refuse_to_replace(out, overwrite)
-        _swap(partial, out)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        _swap(new, out, scratch / "old")
     return [out / name for name in names]
 
 
-def _swap(new: Path, out: Path) -> None:
-    old = new.with_suffix(".replaced")
+def _swap(new: Path, out: Path, discarded: Path) -> None:
+    """A folder cannot be replaced in one step. If a kill comes between two, the old shards are in plain sight."""
     if not out.exists():
         new.rename(out)
         return
-    out.rename(old)
+    shutil.copymode(out, new)
+    old = out.rename(out.with_name(f"{out.name}.old-{secrets.token_hex(4)}"))
     try:
         new.rename(out)
     except BaseException:
         old.rename(out)
         raise
-    shutil.rmtree(old)
+    old.rename(discarded)
 
 
 def _start(classes: list[str]) -> bytes:

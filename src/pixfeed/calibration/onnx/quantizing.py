@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.atomic import write_atomically
+from pixfeed.atomic import file_target, scratch_beside, write_atomically
 from pixfeed.calibration.batches import Calibration, Progress
 from pixfeed.calibration.onnx import graph
 from pixfeed.calibration.onnx.model import ModelInput, external_files, load_float_model
@@ -69,8 +68,8 @@ def quantize(
     entry.check(calibration)
     reduced = target == "cpu" and _overflows() if reduce_range is None else flag("reduce_range", reduce_range)
 
-    with write_atomically(out) as file, tempfile.TemporaryDirectory() as folder:
-        scratch, domains = Path(folder), {opset.domain for opset in loaded.opset_import}
+    with scratch_beside(file_target(out)) as scratch:
+        domains = {opset.domain for opset in loaded.opset_import}
         with explained(model):
             loaded = _prepared(loaded, scratch)
         head = graph.Head([], []) if quantize_head else graph.find_head(loaded.graph)
@@ -88,7 +87,7 @@ def quantize(
             graph.drop_added_opsets(result, domains)
             (finished := scratch / "finished.onnx").write_bytes(result.SerializeToString())
             open_session(finished, session_options()).run(None, {entry.name: next(calibration.arrays(0, 1))})
-        with finished.open("rb") as source:
+        with finished.open("rb") as source, write_atomically(out) as file:
             shutil.copyfileobj(source, file)
     return Quantized(count, tuple(node.name for node in loaded.graph.node if node.name in floats), 7 if reduced else 8)
 

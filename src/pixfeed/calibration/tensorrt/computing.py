@@ -16,6 +16,7 @@ from pixfeed.calibration.tensorrt.cache import TableCache
 from pixfeed.formats.binary import FilePath
 from pixfeed.formats.tensorrt_table import INT8_MAX, Table
 from pixfeed.recipe.arguments import choice
+from pixfeed.scratch import scratch_in
 
 LAST_WITH_TABLES = "10.16.0"
 
@@ -43,8 +44,8 @@ def compute_table(
     entry = ModelInput.of(loaded, model)
     entry.check(calibration)
     # Not optimised, because TensorRT finds the tensors by their names.
-    with tempfile.TemporaryDirectory() as scratch, explained(model):
-        ranges = measure_ranges(loaded, entry.name, calibration, Path(scratch), method, None, progress)
+    with scratch_in(Path(tempfile.gettempdir())) as scratch, explained(model):
+        ranges = measure_ranges(loaded, entry.name, calibration, scratch, method, None, progress)
     head = set() if quantize_head else {name for node in find_head(loaded.graph).nodes for name in node.output}
     scales = {}
     for name in (entry.name, *(name for node in loaded.graph.node for name in node.output)):

@@ -1,4 +1,6 @@
-"""tf.data with decode_and_crop_jpeg."""
+"""tf.data with decode_and_crop_jpeg, or the decoder of another format."""
+
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -15,10 +17,12 @@ def batches(job: Job) -> Batches:
     decoding = {"dct_method": "INTEGER_FAST" if "fastidct" in job.variant else "INTEGER_ACCURATE"}
     mean = tf.constant(MEAN_255, shape=(3, 1, 1))
     gain = 1 / tf.constant(STD_255, shape=(3, 1, 1))
+    is_jpeg = Path(job.files[0]).read_bytes().startswith(b"\xff\xd8")
 
     def load(path: tf.Tensor) -> tf.Tensor:
-        jpeg = tf.io.read_file(path)
-        shape = tf.io.extract_jpeg_shape(jpeg)
+        data = tf.io.read_file(path)
+        whole = None if is_jpeg else tf.io.decode_image(data, channels=3, expand_animations=False)
+        shape = tf.io.extract_jpeg_shape(data) if is_jpeg else tf.shape(whole)
         if train:
             begin, size, _ = tf.image.sample_distorted_bounding_box(
                 shape,
@@ -33,7 +37,10 @@ def batches(job: Job) -> Batches:
         else:
             side = tf.reduce_min(shape[:2]) * CROP // SHORT_SIDE
             window = tf.concat([(shape[:2] - side) // 2, [side, side]], 0)
-        image = tf.io.decode_and_crop_jpeg(jpeg, window, channels=3, **decoding)
+        if is_jpeg:
+            image = tf.io.decode_and_crop_jpeg(data, window, channels=3, **decoding)
+        else:
+            image = whole[window[0] : window[0] + window[2], window[1] : window[1] + window[3]]
         image = tf.image.resize(image, [CROP, CROP], antialias=job.variant == "aa")
         if train:
             image = tf.image.random_flip_left_right(image)

@@ -7,7 +7,7 @@ into one reused batch.
 import PIL.Image
 import torch
 from torchvision import transforms as v1
-from torchvision.io import ImageReadMode, decode_jpeg, read_file
+from torchvision.io import ImageReadMode, decode_image, read_file
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
@@ -50,7 +50,7 @@ class Photos(torch.utils.data.Dataset):
             image = PIL.Image.open(self.files[index])
             image = image if image.mode == "RGB" else image.convert("RGB")
         else:
-            image = decode_jpeg(read_file(self.files[index]), ImageReadMode.RGB)
+            image = decode_image(read_file(self.files[index]), ImageReadMode.RGB)
         height, width = F.get_size(image)
         if self.workload == "simclr":
             views = [self.train(image) for _ in range(2)]

@@ -8,6 +8,7 @@ from . import (
     containers,
     costs,
     detection,
+    formats,
     mosaic_and_masks,
     mxnet,
     opening,
@@ -22,6 +23,7 @@ from . import (
 
 _FAMILIES = (
     *(photos, small, costs, statistics),
+    formats,
     *(containers, stores, opening),
     *(detection, mxnet, caffe, singa, calibration),
     *(training, cached, ray_data, augmenting, mosaic_and_masks),

@@ -35,7 +35,7 @@ from pixfeed.windowing.sampling import WindowSampler
 _LAZY = {
     "Calibration": "pixfeed.calibration.batches",
     "check": "pixfeed.checking.checking",
-    "fit_stats": "pixfeed.stats.fitting",
+    "fit_stats": "pixfeed.fitting.fitting",
     "load_stats": "pixfeed.stats.files",
     "pack": "pixfeed.packing.packing",
     "preview": "pixfeed.previewing.preview",
@@ -44,10 +44,10 @@ _LAZY = {
 if TYPE_CHECKING:
     from pixfeed.calibration.batches import Calibration
     from pixfeed.checking.checking import check
+    from pixfeed.fitting.fitting import fit_stats
     from pixfeed.packing.packing import pack
     from pixfeed.previewing.preview import preview
     from pixfeed.stats.files import load_stats
-    from pixfeed.stats.fitting import fit_stats
 else:
 
     def __getattr__(name):

@@ -34,7 +34,7 @@ def test_every_value_weighs_the_same_and_the_std_is_pooled(dtype, channels, coun
 
 
 def test_an_array_of_many_pieces_and_another_rank(monkeypatch):
-    monkeypatch.setattr("pixfeed.stats.arrays.VALUES_AT_ONCE", 300)
+    monkeypatch.setattr("pixfeed.fitting.arrays.VALUES_AT_ONCE", 300)
     array = images(33, np.float64)[..., None] + 1e6
     assert_fits(fit_image_normalize(array), array, (0, 2, 3, 4))
     array[20, 1, 2] = np.nan

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pixfeed as pf
+from pixfeed.fitting.arrays import measure_array
+from pixfeed.fitting.fitting import draw_samples
 from pixfeed.formats import torch7
 from pixfeed.recipe.arguments import choice, flag, whole_number
-from pixfeed.stats.arrays import measure_array
-from pixfeed.stats.fitting import draw_samples
 from pixfeed.stats.values import CHANNEL_NAMES
 
 T = TypeVar("T")

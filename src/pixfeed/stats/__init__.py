@@ -1,1 +1,1 @@
-"""Statistics of a data set, and the files that hold them."""
+"""`Stats`, and the files that hold them."""

@@ -15,9 +15,9 @@ from pixfeed.cli.shared.data import Data, OnError, Seed, Threads, takes_data
 from pixfeed.cli.shared.mean_files import Format, Layout, Order, Units, advice_as_options
 from pixfeed.cli.shared.output import Force, Json, note, print_json, print_table, progress, refuse_to_replace, say
 from pixfeed.cli.shared.recipes import OptionalRecipeName, load_recipe
+from pixfeed.fitting.fitting import measured_recipe
 from pixfeed.rendering.preparing import result_shape
 from pixfeed.stats.files import format_to_write
-from pixfeed.stats.fitting import measured_recipe
 from pixfeed.stats.values import BYTE_SCALE
 
 PLOTTED_SIZE, PLOTTED_SAMPLES = (256, 256), 2000  # of the mean image that is drawn when sizes may vary

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from pixfeed.checking import checking
 from pixfeed.checking.report import Report
+from pixfeed.fitting import fitting
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
-from pixfeed.stats import fitting
 from pixfeed.stats.values import Stats
 
 T = TypeVar("T")

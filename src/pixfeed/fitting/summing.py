@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.fitting.totals import Totals
 from pixfeed.loader.sweep import Chunk
 from pixfeed.recipe.passes import Pairs
 from pixfeed.rendering.memory import address_of, aligned_bytes
 from pixfeed.rendering.request import Failure
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import KEPT_BYTES
-from pixfeed.stats.totals import Totals
 
 _NOT_FINITE = Failure('holds NaN or infinity. Replace those values, or pass on_error="skip"', is_unreadable=False)
 

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.fitting.summing import IntoTotals, Room
+from pixfeed.fitting.totals import Totals, Wanted, load_sum_kernels
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.line import CHUNK_SAMPLES
@@ -19,8 +21,6 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Pixels, Stored, parts_of
-from pixfeed.stats.summing import IntoTotals, Room
-from pixfeed.stats.totals import Totals, Wanted, load_sum_kernels
 from pixfeed.stats.values import Stats
 
 MEAN_IMAGES_BYTES = 1 << 30  # for the sums of the chunks in flight

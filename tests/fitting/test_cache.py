@@ -7,7 +7,7 @@ import pytest
 from support import encode, texture
 
 import pixfeed as pf
-from pixfeed.stats.fitting import draw_samples
+from pixfeed.fitting.fitting import draw_samples
 
 
 def write(path, seed):

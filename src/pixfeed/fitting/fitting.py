@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pixfeed import sources
 from pixfeed.errors import DataError
+from pixfeed.fitting.cache import Entry, checked_place
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.loader import Loader
@@ -24,12 +25,11 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.arrays import Array
 from pixfeed.stats.archive import Archive
-from pixfeed.stats.cache import Entry, checked_place
 from pixfeed.stats.values import CHANNEL_NAMES, Stats
 
 if TYPE_CHECKING:
+    from pixfeed.fitting.measuring import Measurer
     from pixfeed.loader.sweep import Walk
-    from pixfeed.stats.measuring import Measurer
 
 METHOD = 1  # Raise it when the same data and recipe would give other numbers.
 _log = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ def fit_stats(
 
     @once
     def measurer() -> "Measurer":
-        from pixfeed.stats.measuring import Measurer  # It loads Numba, which a hit does not need.
+        from pixfeed.fitting.measuring import Measurer  # It loads Numba, which a hit does not need.
 
         return Measurer(source, measured, threads, walk, *extras)
 

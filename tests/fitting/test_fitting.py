@@ -9,8 +9,8 @@ from PIL import Image
 from support import SAMPLES, SHARED, encode, needs_shared, texture, write_photos
 
 import pixfeed as pf
-from pixfeed.stats import summing
-from pixfeed.stats.fitting import draw_samples
+from pixfeed.fitting import summing
+from pixfeed.fitting.fitting import draw_samples
 
 GOLDEN = SHARED / "reference/golden"
 

@@ -1,0 +1,1 @@
+"""`fit_stats`: measures a data set, and keeps the result."""

@@ -53,7 +53,7 @@ def _contents(stored: Stored) -> Iterator[Any]:
         for _, part in stored.parts:
             yield from _contents(part)
     elif isinstance(stored, Pixels):
-        yield from (stored.array[row].tobytes() for row in stored.rows)
+        yield from stored.copied()
     elif isinstance(stored, Encoded):
         yield from (b"" if isinstance(item, Exception) else item for item in stored.items)
     elif isinstance(stored, FileRanges):

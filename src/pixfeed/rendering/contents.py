@@ -28,4 +28,4 @@ def contents(stored: Stored, count: int, wanted: Container[int] | None = None) -
                     raise item
                 yield row, item if isinstance(item, DecodeError) else bytes(item)
             elif not isinstance(part, Parts):
-                yield row, part.array[part.rows[i]]
+                yield row, part.copied(slice(i, i + 1))[0]

@@ -27,7 +27,7 @@ def _float_image(data: Source, index: int) -> NDArray[np.float32] | None:
         return None
     stored = data.locate(np.array([index], np.int64))
     stored = stored.parts[0][1] if isinstance(stored, Parts) else stored
-    return stored.array[stored.rows[0]] if isinstance(stored, Pixels) and stored.array.dtype == np.float32 else None
+    return stored.copied()[0] if isinstance(stored, Pixels) and stored.array.dtype == np.float32 else None
 
 
 def channel_count(recipe: Recipe, data: Source) -> int:

@@ -85,7 +85,8 @@ class Request:
             for positions, part in stored.parts:
                 self.render(part, rows[positions])
         elif isinstance(stored, Pixels):
-            self._render_pixels(stored, rows)
+            with stored.held() as pixels:
+                self._render_pixels(pixels, rows)
         elif isinstance(stored, Encoded):
             self._render_encoded(stored, rows)
         elif kernels_can_read(stored):

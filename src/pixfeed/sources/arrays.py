@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from pixfeed.errors import DataError
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import given_labels
+from pixfeed.sources.leasing import MappedFile, extent_of_row
 from pixfeed.sources.reader import Target
+from pixfeed.sources.storage import LocalFiles
 from pixfeed.sources.stored import Backing, FileRanges, Pixels
 
 _MOST_COLOUR_CHANNELS = 4
@@ -21,6 +23,7 @@ class Array(Source):
     def __init__(self, array: NDArray[Any], classes: list[str] | None, labels: Any) -> None:
         self.array = array if array.ndim == 4 else array[..., None]
         self._mapping = _Mapping.of(self.array)
+        self._file = self._mapping and self._mapping.file(self.array)
         self.origin = self._mapping.path if self._mapping else "array"
         self.classes, self.labels = given_labels(labels, classes, len(array), self.key)
 
@@ -33,7 +36,7 @@ class Array(Source):
         return f"{self.origin}[{index}]"
 
     def locate(self, indices: NDArray[np.int64]) -> Pixels:
-        return Pixels(self.array, indices)
+        return Pixels(self.array, indices, self._file.hold if self._file else None)
 
     def backing(self, indices: NDArray[np.int64]) -> Backing:
         ranges = self._mapping and self._mapping.rows(indices)
@@ -60,9 +63,7 @@ class _Mapping:
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "_Mapping | None":
-        owner: Any = array
-        while isinstance(owner.base, np.ndarray):
-            owner = owner.base
+        owner = _owner(array)
         if not isinstance(owner, np.memmap) or not isinstance(owner.base, mmap.mmap):
             return None
         # Copy-on-write changes are not in the file, and a temporary file may have no name.
@@ -71,13 +72,19 @@ class _Mapping:
         offset = owner.offset + array.ctypes.data - owner.ctypes.data
         return cls(os.fspath(owner.filename), offset, array.shape, array.strides, array.dtype.str)
 
+    def file(self, array: NDArray[Any]) -> MappedFile | None:
+        """None if the caller may be writing to it, or if another file has taken its name."""
+        if (owner := _owner(array)).mode != "r":
+            return None
+        files = LocalFiles([self.path])
+        return MappedFile(files, self.offset) if files.sizes[0] == owner.base.size() else None
+
     def rows(self, indices: NDArray[np.int64]) -> FileRanges | None:
         """None if they are interleaved, as in Fortran order."""
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape[1:], self.strides[1:], strict=True)]
-        length = sum(map(abs, reaches)) + np.dtype(self.dtype).itemsize
+        before, length = extent_of_row(self.shape, self.strides, np.dtype(self.dtype).itemsize)
         if length > abs(self.strides[0]):
             return None
-        offsets = self.offset + sum(min(reach, 0) for reach in reaches) + indices * self.strides[0]
+        offsets = self.offset - before + indices * self.strides[0]
         path = np.frombuffer(os.fsencode(self.path) + b"\0", np.uint8)
         return FileRanges(path, np.zeros(len(indices), np.int64), offsets, length)
 
@@ -86,6 +93,12 @@ class _Mapping:
             return np.ndarray(self.shape, self.dtype, np.memmap(self.path, mode="r"), self.offset, self.strides)
         except (OSError, TypeError, ValueError) as error:
             raise DataError(f"{self.path} is gone or has shrunk since it was opened ({error}).") from None
+
+
+def _owner(array: Any) -> Any:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def is_array(target: Target) -> bool:

@@ -40,7 +40,7 @@ def _pieces(stored: Stored) -> Iterator[bytes | memoryview]:
             yield np.asarray(stored.offsets, np.int64).tobytes() + np.asarray(stored.lengths, np.int64).tobytes()
         case Pixels():
             yield repr((stored.array.dtype.str, stored.array.shape[1:])).encode()
-            yield np.ascontiguousarray(stored.array[stored.rows]).data
+            yield stored.copied().data
         case Encoded():
             for item in stored.items:
                 yield hashlib.sha256(repr(item).encode() if isinstance(item, Exception) else item).digest()

@@ -95,20 +95,21 @@ class LocalFiles(Files):
         with self.open(file) as stream:
             stream.seek(min(offset, self.sizes[file]))
             data = stream.read(max(min(length, self.sizes[file] - offset), 0))
-            self._check(file, stream)
+            self.check(file, stream.fileno())
         return data
 
     def open(self, file: int) -> BinaryIO:
         stream = open(self.names[file], "rb", _BUFFER)  # noqa: SIM115
         try:
-            self._check(file, stream)
+            self.check(file, stream.fileno())
         except FileChanged:
             stream.close()
             raise
         return stream
 
-    def _check(self, file: int, stream: BinaryIO) -> None:
-        if stamp_of(os.fstat(stream.fileno())) != self._checks[file]:
+    def check(self, file: int, descriptor: int) -> None:
+        """Raise `FileChanged` unless the open file is as it was."""
+        if stamp_of(os.fstat(descriptor)) != self._checks[file]:
             raise FileChanged(f"{self.names[file]} {CHANGED}.")
 
     def locate(self, files: Numbers, offsets: Numbers, lengths: Numbers) -> FileRanges:

@@ -1,7 +1,8 @@
 """The forms in which a source hands samples to the renderer. Each describes several samples at once."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -41,6 +42,16 @@ class Pixels:
 
     array: NDArray[Any]
     rows: NDArray[np.int64]
+    hold: Callable[["Pixels"], AbstractContextManager["Pixels"]] | None = None  # for an array that maps a file
+
+    def held(self) -> AbstractContextManager["Pixels"]:
+        """The same samples. Their values may be read only within this block."""
+        return self.hold(self) if self.hold else nullcontext(self)
+
+    def copied(self, rows: slice = slice(None)) -> NDArray[Any]:
+        """The samples, or some of them, in an array of their own."""
+        with Pixels(self.array, self.rows[rows], self.hold).held() as pixels:
+            return np.ascontiguousarray(pixels.array[pixels.rows])
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,26 +1,20 @@
 """The command: `python -m benchmarks FOLDER`."""
 
 import json
-import math
 import os
 import platform
 import re
-import sys
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .compare import hold_contest, judge
-from .contenders.job import Job
-from .contenders.meters import Figures
+from .contests import Session
 from .inputs import Inputs
-from .processes import ROOT, run_once
-from .report import number, render
+from .processes import ROOT, Runner
+from .report import merged, render, summary
 from .rows import ROWS
-from .table import Contender, Row
 
 BUILD = ROOT / "build" / "benchmarks"
 
@@ -39,52 +33,48 @@ def select(wanted: str | None, names: Iterable[str]) -> set[str]:
     return chosen
 
 
-def run_contest(
-    rows: list[Row], peers: set[str], inputs: Inputs, envs: Path, rounds: int, seconds: float, threads: int
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The details of the contest that `rows` share, and each row's result."""
-    contest = rows[0].contest
-    files, threads = contest.files(inputs), contest.threads or threads
-    batch = min(contest.batch, contest.batch_per_thread * threads)
-    sizes = [len(Path(file).read_bytes()) for file in files]  # which also fills the page cache
-    repeats = math.ceil(batch / max(len(files), 1))
-    job = Job(contest.workload, files * repeats, "", batch, threads, seconds, str(inputs.work), 0)
-
-    def run(contender: Contender) -> Figures:
-        figures = run_once(contender, job, envs)
-        shown = ", ".join(f"{key} {number(value)}" for key, value in figures.items())
-        print(f"{contest.name}, {contender.name}: {shown}", file=sys.stderr)
-        return figures
-
-    ours = list(dict.fromkeys(row.ours for row in rows))
-    records = hold_contest(ours, [peer for peer in contest.peers if peer.name in peers], rounds, run)
-    details = {
-        "files": len(files),
-        "mean_kb": sum(sizes) / max(len(sizes), 1) / 1e3,
-        "batch": batch,
-        "threads": threads,
-        "contenders": {name: asdict(record) for name, record in records.items()},
-    }
-    return details, [judge(row, records) for row in rows]
+def _machine() -> dict[str, Any]:
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = cpu[1] if cpu else platform.machine()
+    return {"cpu": name, "cpus": len(os.sched_getaffinity(0)), "python": platform.python_version()}
 
 
 def main(
-    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="Photos, at any depth.")],
+    folder: Annotated[Path | None, typer.Argument(exists=True, file_okay=False, help="Photos, at any depth.")] = None,
     detection: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Other photos for the letterbox row.")
     ] = None,
     rows: Annotated[str | None, typer.Option(help=f"Some of: {', '.join(row.name for row in ROWS)}.")] = None,
+    without: Annotated[str | None, typer.Option(help="Rows to leave out.")] = None,
     peers: Annotated[str | None, typer.Option(help="Only these, as in 'dali,opencv/linear'.")] = None,
     rounds: Annotated[int, typer.Option(min=0, help="Runs of each finalist. 0 only screens the peers.")] = 3,
     seconds: Annotated[float, typer.Option(min=0.1, help="The timed stretch of each run.")] = 3,
+    limit: Annotated[
+        float, typer.Option(min=0, help="A contest starts no further round after so many seconds for each row.")
+    ] = float("inf"),
     threads: Annotated[int, typer.Option(min=1, help="For every contender.")] = len(os.sched_getaffinity(0)),
+    rescreen: Annotated[bool, typer.Option("--rescreen", help="Do not use remembered screenings.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start Python for each run; show start and memory.")] = False,
     envs: Annotated[Path, typer.Option(file_okay=False, help="The peers' virtual environments.")] = BUILD / "envs",
     work: Annotated[Path, typer.Option(file_okay=False, help="Derived photos, containers and logs.")] = BUILD / "work",
     as_json: Annotated[bool, typer.Option("--json", help="Print every run's figures as JSON.")] = False,
+    saved: Annotated[
+        list[Path] | None, typer.Option(exists=True, dir_okay=False, help="Run nothing: print these --json results.")
+    ] = None,
 ) -> None:
     """Time pixfeed beside other loaders. Example: python -m benchmarks photos --rows train,eval"""
-    row_names = select(rows, (row.name for row in ROWS))
-    chosen = [row for row in ROWS if row.name in row_names]
+    if bool(saved) == bool(folder):
+        raise typer.BadParameter("give either a folder of photos or --saved")
+    known = [row.name for row in ROWS]
+    names = select(rows, known) - (select(without, known) if without else set())
+    if saved:
+        try:
+            results = merged([json.loads(path.read_text()) for path in saved], names)
+        except (ValueError, KeyError, TypeError) as error:
+            raise typer.BadParameter(f"--saved takes what --json printed on one machine: {error}") from None
+        print(json.dumps(results, indent=2) if as_json else summary(results))
+        return
+    chosen = [row for row in ROWS if row.name in names]
     peer_names = select(peers, (peer.name for row in chosen for peer in row.contest.peers))
     inputs = Inputs(folder, detection, work.absolute())
     try:
@@ -93,21 +83,13 @@ def main(
         raise typer.BadParameter(str(error)) from None
     work.mkdir(parents=True, exist_ok=True)
 
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    results: dict[str, Any] = {
-        "cpu": cpu[1] if cpu else platform.machine(),
-        "cpus": len(os.sched_getaffinity(0)),
-        "python": platform.python_version(),
-        "rounds": rounds,
-        "seconds": seconds,
-        "contests": {},
-        "rows": [],
-    }
-    for contest in dict.fromkeys(row.contest for row in chosen):
-        group = [row for row in chosen if row.contest == contest]
-        details, judged = run_contest(group, peer_names, inputs, envs.absolute(), rounds, seconds, threads)
-        results["contests"][contest.name] = details
-        results["rows"] += judged
+    results = _machine() | {"seconds": seconds, "contests": {}, "rows": []}
+    with Runner(envs.absolute()) as runner:
+        session = Session(runner, inputs, results["cpu"], peer_names, rounds, seconds, limit, threads, rescreen, fresh)
+        for contest in dict.fromkeys(row.contest for row in chosen):
+            results["contests"][contest.name], judged = session.hold([row for row in chosen if row.contest == contest])
+            results["rows"] += judged
+            (work / "latest.json").write_text(json.dumps(results))  # in case the run is stopped
     print(json.dumps(results, indent=2) if as_json else render(results))
     if any(row["failure"] for row in results["rows"]):
         raise typer.Exit(1)

@@ -1,6 +1,8 @@
 """Screens the peers, lets the fastest alternate with pixfeed, and takes medians."""
 
+import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +11,9 @@ from .contenders.meters import Figures
 from .environments import Unavailable
 from .table import Contender, Row
 
-FINALISTS = 2
+CLOSE = 0.75  # A runner-up is a finalist too, if it was screened at this share of the best rate.
 RATE = "images_per_s"
+Run = Callable[[Contender], Figures]
 
 
 @dataclass
@@ -26,12 +29,24 @@ class Record:
         return statistics.median(run[figure] for run in self.runs) if self.runs else None
 
 
+def _finalists(screened: dict[Contender, Figures]) -> list[Contender]:
+    def efficiency(peer: Contender) -> float:
+        return screened[peer][RATE] / (screened[peer].get("busy_cores") or 1)
+
+    fastest = sorted(screened, key=lambda peer: screened[peer][RATE], reverse=True)[:2]
+    chosen = [peer for peer in fastest if screened[peer][RATE] >= CLOSE * screened[fastest[0]][RATE]]
+    # The one that does most with a second of CPU may only have been disturbed.
+    thriftiest = max(screened, key=efficiency, default=None)
+    return chosen if thriftiest is None or thriftiest in chosen else [*chosen, thriftiest]
+
+
 def hold_contest(
-    ours: Sequence[Contender], peers: Sequence[Contender], rounds: int, run: Callable[[Contender], Figures]
+    ours: Sequence[Contender], peers: Sequence[Contender], rounds: int, run: Run, screen: Run, limit: float = math.inf
 ) -> dict[str, Record]:
+    """No further round starts after `limit` seconds of them."""
     records = {contender.name: Record(contender.same_files) for contender in (*ours, *peers)}
 
-    def attempt(contender: Contender) -> Figures | None:
+    def attempt(contender: Contender, run: Run = run) -> Figures | None:
         record = records[contender.name]
         if record.failure is None:
             try:
@@ -41,15 +56,14 @@ def hold_contest(
         return None
 
     finalists = [peer for peer in peers if peer.same_files]
-    must_choose = len(finalists) > FINALISTS or rounds == 0
+    must_choose = len(finalists) > 1
     for peer in peers:
         if must_choose or not peer.same_files:
-            records[peer.name].screening = attempt(peer)
+            records[peer.name].screening = attempt(peer, screen)
     if must_choose:
-        rates = {peer: figures[RATE] for peer in finalists if (figures := records[peer.name].screening)}
-        finalists = sorted(rates, key=rates.__getitem__, reverse=True)[:FINALISTS]
+        finalists = _finalists({peer: figures for peer in finalists if (figures := records[peer.name].screening)})
 
-    order = [*finalists[:1], *ours, *finalists[1:]]
+    order, began = [*finalists[:1], *ours, *finalists[1:]], time.monotonic()
     for number in range(rounds):
         # Reversing every other round cancels a steady drift in the machine's speed.
         for contender in order[::-1] if number % 2 else order:
@@ -57,6 +71,8 @@ def hold_contest(
                 attempt(contender)
             if figures := attempt(contender):
                 records[contender.name].runs.append(figures)
+        if time.monotonic() - began > limit:
+            break
     return records
 
 

@@ -42,6 +42,13 @@ ENVIRONMENTS = {
 }
 
 
+def imports_of(name: str | None) -> tuple[str, ...]:
+    """What is slow to import, and starts no work. MXNet is left out, since it reads its settings on import."""
+    if name == "torch" or (name and ENVIRONMENTS[name].borrows_torch):
+        return ("torchvision.transforms.v2",)
+    return {None: ("pixfeed.loader.feed",), "tf": ("tensorflow",), "dali": ("nvidia.dali",)}.get(name, ())
+
+
 def _site_packages(home: Path) -> list[str]:
     return [str(path) for path in home.glob("lib/python*/site-packages")]
 

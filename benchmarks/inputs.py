@@ -3,6 +3,10 @@
 import bisect
 import functools
 import io
+import itertools
+import random
+import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +14,13 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .contenders.job import derived
+from .contenders.workloads import SIDES
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MOST_PHOTOS = 2000  # keeps a warm-up epoch short and the files in the page cache
 CAMERA_SIZE, CAMERA_BYTES, CAMERA_COUNT = (4000, 3000), 3_500_000, 32
 CAMERA_TILES, CAMERA_NOISE = 4, 4.0
+SMALL_COUNT, CLASSES = 4096, 10
 
 
 def _is_photo(path: Path) -> bool:
@@ -72,6 +78,46 @@ class Inputs:
 
     def detection_photos(self) -> list[str]:
         return find_photos(self.detection or self.folder)
+
+    def nothing(self) -> list[str]:
+        return []
+
+    def _classes(self, name: str, count: int, write: Callable[[str, Path], object]) -> list[str]:
+        """`count` files in class folders, each made from a photo by `write`."""
+
+        def write_all(folder: Path) -> None:
+            for index, photo in zip(range(count), itertools.cycle(self.photos())):
+                (path := folder / str(index % CLASSES) / f"{index:04}.jpg").parent.mkdir(parents=True, exist_ok=True)
+                write(photo, path)
+
+        return sorted(map(str, derived(self.work, name, self.photos(), write_all).glob("*/*")))
+
+    def few(self) -> list[str]:
+        return self._classes("copies-20", 20, shutil.copyfile)
+
+    def some(self) -> list[str]:
+        return self._classes("copies-1000", 1000, shutil.copyfile)
+
+    def many(self) -> list[str]:
+        return self._classes("copies-4000", 4000, shutil.copyfile)
+
+    def _squares(self, workload: str, quality: int) -> list[str]:
+        """Each photo gives several, as turned, mirrored and shifted crops."""
+        side, rng = SIDES[workload], random.Random(0)
+        reduced = functools.cache(lambda photo: ImageOps.fit(_rgb(photo), (side * 5 // 4,) * 2))
+
+        def write(photo: str, path: Path) -> None:
+            x, y = rng.randrange(side // 4), rng.randrange(side // 4)
+            image = reduced(photo).crop((x, y, x + side, y + side)).transpose(rng.choice(list(Image.Transpose)))
+            path.write_bytes(_jpeg_420(image, quality))
+
+        return self._classes(workload, SMALL_COUNT, write)
+
+    def thumbnails(self) -> list[str]:
+        return self._squares("thumbnails", 75)
+
+    def faces(self) -> list[str]:
+        return self._squares("faces", 95)
 
     def quality_75(self) -> list[str]:
         def write(folder: Path) -> None:

@@ -28,4 +28,8 @@ CLASSIFICATION = (
     *variants("spdl", "spdl", "aa", "noaa"),
     *variants("mxnet", "mxnet", "linear"),
 )
+# The variants that skip the most work, for rows that change only the size of the images or a setting.
+_LEAN = ("tensor-noaa", "pillow-simd/pil", "noaa-fastidct", "linear", "kornia", "spdl/noaa")
+LEANEST = tuple(peer for peer in CLASSIFICATION if peer.name.endswith(_LEAN))
+LEANEST_UNRESIZED = tuple(peer for peer in LEANEST if peer.variant != "kornia")
 FFCV = (*variants("ffcv", "ffcv", "jpeg", "raw", same_files=False),)

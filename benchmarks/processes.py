@@ -1,53 +1,67 @@
 """Runs one contender once, in a process of its own."""
 
-import contextlib
 import json
 import os
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import psutil
-
 from .contenders.job import Job
 from .contenders.meters import Figures
-from .environments import Unavailable, python_of
+from .environments import Unavailable, imports_of, python_of
 from .table import Contender
 
 ROOT = Path(__file__).resolve().parent.parent
-PATIENCE_S = 600  # beyond the timed stretch: enough to pack a container or to compile
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    for member in [*psutil.Process(process.pid).children(recursive=True), process]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            member.kill()
+class Runner(ExitStack):
+    """Imports take longer than most runs, so runs are forked from a process of their environment that has made them."""
+
+    def __init__(self, environments: Path) -> None:
+        super().__init__()
+        self._environments = environments
+        self._parents: dict[str | None, subprocess.Popen[str]] = {}
+
+    def run(self, contender: Contender, job: Job, fresh: bool = False) -> Figures:
+        """A `fresh` run starts Python anew, so that its start and its memory can be measured."""
+        if contender.cpu_flag and contender.cpu_flag not in Path("/proc/cpuinfo").read_text().split():
+            raise Unavailable(f"this CPU has no {contender.cpu_flag}")
+        name = contender.environment
+        python = python_of(self._environments, name)
+        with ExitStack() as this_run:
+            scratch = this_run.enter_context(tempfile.TemporaryDirectory(dir=job.work))
+            figures, log = Path(scratch, "figures.json"), Path(scratch, "log")
+            log.touch()
+            variables = {key: text.format(work=job.work, scratch=scratch) for key, text in contender.variables}
+            job = replace(job, variant=contender.variant, started=time.monotonic() if fresh else None)
+            if fresh or any(key.startswith("NUMBA_") for key in variables):  # It reads them when it is imported.
+                parent = this_run.enter_context(_start(python, (), log))
+            elif (parent := self._parents.get(name)) is None or parent.poll() is not None:
+                parent = self._parents[name] = self.enter_context(_start(python, imports_of(name), log))
+            order = {"entry": f"benchmarks.contenders.{contender.entry}", "job": asdict(job), "variables": variables}
+            status = _ask(parent, json.dumps(order | {"figures": str(figures), "log": str(log)}))
+            if figures.exists():
+                return json.loads(figures.read_text())
+            kept = log.replace(Path(job.work, f"{job.workload}-{contender.name.replace('/', '-')}.log"))
+        lines = kept.read_text(errors="replace").strip().splitlines() or [""]
+        cause = next((line for line in reversed(lines) if "Error" in line), lines[-1])
+        raise Unavailable(f"ended with status {status}: {cause.strip()[:200]} (see {kept})")
 
 
-def run_once(contender: Contender, job: Job, environments: Path) -> Figures:
-    if contender.cpu_flag and contender.cpu_flag not in Path("/proc/cpuinfo").read_text().split():
-        raise Unavailable(f"this CPU has no {contender.cpu_flag}")
-    python = python_of(environments, contender.environment)
-    with tempfile.TemporaryDirectory(dir=job.work) as scratch:
-        job_path, figures_path, log_path = (Path(scratch, name) for name in ("job.json", "figures.json", "log"))
-        variables = os.environ | {key: text.format(work=job.work, scratch=scratch) for key, text in contender.variables}
-        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile its imports again
-        entry = f"benchmarks.contenders.{contender.entry}"
-        command = [python, "-m", "benchmarks.contenders", entry, job_path, figures_path]
-        job_path.write_text(json.dumps(asdict(replace(job, variant=contender.variant, started=time.monotonic()))))
-        with (
-            log_path.open("w") as log,
-            subprocess.Popen(command, cwd=ROOT, env=variables, stdout=log, stderr=log) as process,
-        ):
-            try:
-                process.wait(PATIENCE_S + job.seconds)
-            except subprocess.TimeoutExpired:
-                _stop(process)
-        if figures_path.exists():
-            return json.loads(figures_path.read_text())
-        kept = log_path.replace(Path(job.work, f"{job.workload}-{contender.name.replace('/', '-')}.log"))
-    lines = kept.read_text(errors="replace").strip().splitlines() or [""]
-    cause = next((line for line in reversed(lines) if "Error" in line), lines[-1])
-    raise Unavailable(f"ended with status {process.returncode}: {cause.strip()[:200]} (see {kept})")
+def _start(python: str, imports: tuple[str, ...], log_path: Path) -> subprocess.Popen[str]:
+    variables = dict(os.environ)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile its imports again
+    command, pipe = [python, "-m", "benchmarks.contenders", *imports], subprocess.PIPE
+    with log_path.open("a") as log:
+        return subprocess.Popen(command, cwd=ROOT, env=variables, stdin=pipe, stdout=pipe, stderr=log, text=True)
+
+
+def _ask(parent: subprocess.Popen[str], order: str) -> int:
+    try:
+        os.write(parent.stdin.fileno(), f"{order}\n".encode())
+        return int(parent.stdout.readline())
+    except (BrokenPipeError, ValueError):  # An import has failed.
+        return parent.wait()

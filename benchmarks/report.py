@@ -37,29 +37,56 @@ def _contest(name: str, contest: dict[str, Any]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _row(row: dict[str, Any]) -> list[str]:
-    ratio = target = ""
-    if row["ratio"] is not None:
-        ratio = f"{row['ratio']:.2f}× ({min(row['ratio_by_round']):.2f}–{max(row['ratio_by_round']):.2f})"
+def _target(row: dict[str, Any]) -> str:
     if row["at_least"] is not None:
-        target = f"≥ {row['at_least']:g}×"
+        target, miss = f"{row['at_least']:g}×", "short"
     elif row["at_most"] is not None:
-        target = f"≤ {row['at_most']:g} {row['unit']}"
-    verdict = {True: "met", False: "MISSED", None: "not judged" if target else ""}[row["met"]]
-    return [
-        row["name"],
-        row["title"],
-        "" if row["pixfeed"] is None else f"{number(row['pixfeed'])} {row['unit']}",
-        f"{number(row['peer_rate'])} {row['peer']}" if row["peer"] else "",
-        ratio,
-        target,
-        "FAILED" if row["failure"] else verdict,
+        target, miss = f"{row['at_most']:g} {row['unit']}", "over"
+    else:
+        return ""
+    return target + {True: "", False: f", **{miss}**", None: ", not judged"}[row["met"]]
+
+
+def _beside_peer(row: dict[str, Any]) -> list[str]:
+    ratio, by_round = "", row["ratio_by_round"]
+    if row["ratio"] is not None:
+        spread = f": {min(by_round):.2f}–{max(by_round):.2f}" if len(by_round) > 1 else ""
+        ratio = f"**{row['ratio']:.2f}×** ({len(by_round)}{spread})"
+    peer = f"{number(row['peer_rate'])} `{row['peer']}`" if row["peer"] else ""
+    ours = "FAILED" if row["failure"] else number(row["pixfeed"])
+    return [f"`{row['name']}`", row["title"], ours, peer, ratio, _target(row)]
+
+
+def _alone(row: dict[str, Any]) -> list[str]:
+    result = "" if row["pixfeed"] is None else f"{number(row['pixfeed'])} {row['unit']}"
+    return [f"`{row['name']}`", row["title"], "FAILED" if row["failure"] else result, _target(row)]
+
+
+def summary(results: dict[str, Any]) -> str:
+    """The tables of docs/speed.md: the ratios, worst first, and the figures that have no peer."""
+    rates = sorted((row for row in results["rows"] if row["unit"] == "images/s"), key=lambda row: row["ratio"] or 0)
+    others = sorted(
+        (row for row in results["rows"] if row["unit"] != "images/s"), key=lambda row: row["met"] is not False
+    )
+    parts = [
+        "{cpu}, {cpus} CPUs, Python {python}. Rates are images/s.".format_map(results),
+        rates and _table(["Row", "Work", "pixfeed", "Peer", "Ratio (rounds)", "Target"], [*map(_beside_peer, rates)]),
+        others and _table(["Row", "Measure", "Result", "Limit"], [*map(_alone, others)]),
     ]
+    return "\n\n".join(filter(None, parts))
 
 
 def render(results: dict[str, Any]) -> str:
-    header = ["Row", "Work", "pixfeed", "The peer", "Ratio (rounds)", "Target", "Verdict"]
-    parts = [_contest(name, contest) for name, contest in results["contests"].items()]
-    parts.append("{cpu}, {cpus} CPUs, Python {python}; rounds {rounds}, each of {seconds:g} s".format_map(results))
-    parts.append(_table(header, [_row(row) for row in results["rows"]]))
-    return "\n\n".join(parts)
+    return "\n\n".join([*(_contest(name, contest) for name, contest in results["contests"].items()), summary(results)])
+
+
+def merged(saved: list[dict[str, Any]], names: set[str]) -> dict[str, Any]:
+    """The rows of these `names`, each from the last results that measured it."""
+    if len(machines := {(results["cpu"], results["cpus"]) for results in saved}) > 1:
+        raise ValueError(f"these are from {sorted(machines)}")
+    rows, contests = {}, {}
+    for results in saved:
+        for row in results["rows"]:
+            if row["name"] in names and (row["pixfeed"] is not None or row["name"] not in rows):
+                rows[row["name"]], contests[row["contest"]] = row, results["contests"][row["contest"]]
+    return saved[-1] | {"contests": contests, "rows": list(rows.values())}

@@ -29,8 +29,10 @@ class Contest:
     files: Callable[[Inputs], list[str]]
     peers: tuple[Contender, ...] = ()
     batch: int = 64
-    batch_per_thread: int = 64  # lowered where whole batches would take seconds
+    batch_per_thread: int | None = None  # a further limit, where whole batches would take seconds
     threads: int | None = None  # None is the run's own count
+    crowding: int = 1  # a factor on the run's own count
+    cold: bool = False  # whether the files leave the page cache before each run, which then reads each once
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,15 @@ from support import ROOT, encode, texture
 if sys.platform != "linux":
     pytest.skip("the benchmarks run on Linux only", allow_module_level=True)
 
+from benchmarks import screenings
 from benchmarks.__main__ import select
 from benchmarks.compare import hold_contest, judge
 from benchmarks.contenders import meters, workloads
 from benchmarks.contenders.job import Job, derived
 from benchmarks.environments import ENVIRONMENTS, Environment, Unavailable, is_ready
 from benchmarks.inputs import Inputs, camera_jpeg, find_photos
-from benchmarks.processes import run_once
-from benchmarks.report import render
+from benchmarks.processes import Runner
+from benchmarks.report import merged, render, summary
 from benchmarks.rows import ROWS
 from benchmarks.table import Contender, Contest, Row
 
@@ -36,13 +37,13 @@ ROW = Row("row", "A row", Contest("contest", "train", Inputs.photos, PEERS), OUR
 RATES = {
     "pixfeed": [900, 100, 500],
     "slow": [10],
-    "good": [400, 150, 160, 170],
+    "good": [220, 150, 160, 170],
     "best": [180, 200, 900, 190],
     "raw": [5e3],
 }
 
 
-def contest(peers=PEERS, rounds=3, ours=OURS, rates=RATES):
+def contest(peers=PEERS, rounds=3, ours=OURS, rates=RATES, limit=1e9):
     """The records of a contest with scripted rates, and the order of its runs."""
     scripts, order = {name: iter(values) for name, values in rates.items()}, []
 
@@ -52,7 +53,7 @@ def contest(peers=PEERS, rounds=3, ours=OURS, rates=RATES):
             raise Unavailable("no such [library]")
         return {"images_per_s": next(scripts[contender.name])}
 
-    return hold_contest([ours], peers, rounds, run), order
+    return hold_contest([ours], peers, rounds, run, run, limit), order
 
 
 def report(records):
@@ -75,8 +76,54 @@ def test_the_peer_has_the_best_median_among_those_that_read_the_same_files():
     assert judge(replace(ROW, at_least=3), contest()[0])["met"] is False
 
 
-def test_two_peers_need_no_screening():
-    assert contest(PEERS[1:3], rounds=1)[1] == ["good", "pixfeed", "best"]
+def test_one_peer_needs_no_screening_and_a_limit_leaves_one_round():
+    assert contest(PEERS[1:2], limit=-1)[1] == ["good", "pixfeed"]
+
+
+def test_a_distant_runner_up_is_dropped_unless_it_was_only_short_of_cpu():
+    def finalists(busy_cores):
+        figures = {"slow": (100, busy_cores), "good": (500, 2)}
+
+        def run(contender):
+            return dict(zip(("images_per_s", "busy_cores"), figures[contender.name], strict=True))
+
+        return [name for name, record in hold_contest([], PEERS[:2], 1, run, run).items() if record.runs]
+
+    assert (finalists(2), finalists(0.2)) == (["good"], ["slow", "good"])
+
+
+def test_a_screening_is_recalled_only_for_the_same_peer_work_and_cpu(tmp_path):
+    job, peer = replace(JOB, work=str(tmp_path)), Contender("dali/aa", "dali:batches", "aa", "dali")
+    screenings.remember(screenings.place_of(peer, job, "CPU"), {"images_per_s": 5})
+    assert screenings.recall(screenings.place_of(peer, replace(job, seconds=9), "CPU")) == {"images_per_s": 5}
+    changes = [{"threads": 2}, {"batch": 1}, {"files": ["a"]}, {"workload": "eval"}, {"cold": True}]
+    others = [(peer, replace(job, **change), "CPU") for change in changes]
+    for other in [*others, (peer, job, "Other"), (replace(peer, variant="noaa"), job, "CPU")]:
+        assert screenings.recall(screenings.place_of(*other)) is None
+
+
+def test_saved_results_are_merged_and_sorted_worst_first():
+    def saved(cpu="CPU", **ratios):
+        rows = [judge(ROW, contest()[0]) | {"name": name, "ratio": ratio} for name, ratio in ratios.items()]
+        return {"cpu": cpu, "cpus": 1, "python": "3", "contests": {"contest": {}}, "rows": rows}
+
+    lines = summary(merged([saved(a=3, b=0.5, c=2, d=1), saved(b=10)], {"a", "b", "c"})).splitlines()
+    assert [line.split("`")[1] for line in lines[4:]] == ["c", "a", "b"]
+    with pytest.raises(ValueError, match="Other"):
+        merged([saved(), saved("Other")], set())
+
+
+def test_a_cold_run_evicts_its_files_and_times_only_their_first_reading(monkeypatch):
+    job, events = replace(JOB, files=["file"] * 80, cold=True, seconds=1e9), []
+
+    def batches():
+        while True:
+            events.append("batch")
+            yield np.random.default_rng(0).uniform(-2, 2, (8, 3, 224, 224)).astype(np.float32)
+
+    monkeypatch.setattr(meters, "evict", events.append)
+    meters.steady_figures(batches(), job)
+    assert events == [job.files, *["batch"] * 10]
 
 
 def test_a_primed_run_is_not_recorded_and_a_row_without_peers_is_judged_on_its_figure():
@@ -88,7 +135,7 @@ def test_a_primed_run_is_not_recorded_and_a_row_without_peers_is_judged_on_its_f
 
 def test_the_report_shows_the_ratio_beside_its_target_and_hides_no_peer():
     text = report(contest()[0])
-    assert "| 200 best | 2.50× (0.11–4.50) | ≥ 2×   | met " in text
+    assert "| 200 `best` | **2.50×** (3: 0.11–4.50) | 2×     |" in text
     assert "broken FAILED: no such [library]" in text
     assert "raw (not the same files)" in text and "| slow " in text
 
@@ -100,9 +147,10 @@ def test_no_target_is_met_without_a_peer_or_without_pixfeed():
     assert "| FAILED" in report(records)
 
 
-def test_a_failing_process_gives_its_error_and_keeps_its_log(tmp_path):
-    with pytest.raises(Unavailable, match=r"ModuleNotFoundError.*absent"):
-        run_once(Contender("absent/one", "absent:batches"), replace(JOB, work=str(tmp_path)), tmp_path)
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_failing_process_gives_its_error_and_keeps_its_log(tmp_path, fresh):
+    with Runner(tmp_path) as runner, pytest.raises(Unavailable, match=r"ModuleNotFoundError.*absent"):
+        runner.run(Contender("absent/one", "absent:batches"), replace(JOB, work=str(tmp_path)), fresh)
     assert [path.name for path in tmp_path.iterdir()] == ["train-absent-one.log"]
 
 

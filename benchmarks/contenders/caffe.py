@@ -59,6 +59,12 @@ def _network(job: Job) -> Path:
         source = derived(job.work, "windows.txt", job.files, lambda path: _write_windows(job, path))
         cache = "true" if job.variant == "cached" else "false"
         layer = f'type: "WindowData" window_data_param {{ context_pad: {CONTEXT} cache_images: {cache}'
+    elif job.workload == "list":
+        lines = "".join(f"{file} 0\n" for file in job.files * -(-IMAGES // len(job.files)))
+        source = derived(job.work, "list.txt", job.files, lambda path: path.write_text(lines))
+        layer = (
+            f'type: "ImageData" image_data_param {{ shuffle: true new_height: {RAW_SIZE[0]} new_width: {RAW_SIZE[1]}'
+        )
     else:
         source, layer = container(job, job.workload), 'type: "Data" data_param { backend: LMDB'
         if job.workload == "lmdb":  # The photos differ in size and in channels.

@@ -7,12 +7,12 @@ from nvidia.dali import fn, math, pipeline_def, types
 
 from .job import Job
 from .meters import Batches
-from .workloads import BOX, CROP, MEAN_255, PAD, RATIO, SCALE, SHORT_SIDE, STD_255
+from .workloads import BOX, CROP, CROPPED, FLIPPED, MEAN_255, PAD, RATIO, SCALE, SHORT_SIDE, SIDES, STD_255
 
 
 @pipeline_def(device_id=None)
 def graph(files: list[str], workload: str, antialias: bool, fast_idct: bool) -> Any:
-    jpegs, _ = fn.readers.file(files=files, shuffle_after_epoch=workload == "train")
+    jpegs, _ = fn.readers.file(files=files, shuffle_after_epoch=workload in FLIPPED)
     decode = {"device": "cpu", "use_fast_idct": fast_idct, "adjust_orientation": False}
     resize = {"interp_type": types.INTERP_LINEAR, "antialias": antialias}
     output = {"dtype": types.FLOAT, "output_layout": "CHW"}
@@ -23,14 +23,17 @@ def graph(files: list[str], workload: str, antialias: bool, fast_idct: bool) -> 
         images = fn.crop(images, crop=[BOX, BOX], out_of_bounds_policy="pad", fill_values=PAD)
         return fn.crop_mirror_normalize(images, std=255.0, **output)
 
-    if workload == "train":
-        images = fn.decoders.image_random_crop(jpegs, random_area=SCALE, random_aspect_ratio=RATIO, **decode)
+    if workload in FLIPPED:
         output["mirror"] = fn.random.coin_flip()
+    if workload == "faces":
+        return fn.crop_mirror_normalize(fn.decoders.image(jpegs, **decode), mean=MEAN_255, std=STD_255, **output)
+    if workload in CROPPED:
+        images = fn.decoders.image_random_crop(jpegs, random_area=SCALE, random_aspect_ratio=RATIO, **decode)
     else:
         shape = fn.peek_image_shape(jpegs, adjust_orientation=False, dtype=types.FLOAT)
         side = math.floor(math.min(shape[0], shape[1]) * (CROP / SHORT_SIDE) + 0.5)
         images = fn.decoders.image_crop(jpegs, crop_h=side, crop_w=side, **decode)
-    images = fn.resize(images, size=[CROP, CROP], **resize)
+    images = fn.resize(images, size=[SIDES[workload]] * 2, **resize)
     return fn.crop_mirror_normalize(images, mean=MEAN_255, std=STD_255, **output)
 
 

@@ -17,7 +17,9 @@ class Job:
     threads: int
     seconds: float
     work: str  # the folder for derived data
-    started: float  # time.monotonic() just before the process was started
+    started: float | None  # time.monotonic() just before Python was started, if that was for this run
+    cold: bool = False  # whether its files must come from the disk
+    fewest_batches: int = 12  # that are timed, however slow they are
 
 
 def derived(work: str | Path, name: str, files: Sequence[str], write: Callable[[Path], object]) -> Path:

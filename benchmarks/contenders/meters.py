@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import subprocess
 import sysconfig
 import tempfile
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from .workloads import check_batch
 Batches = Generator[Any, None, None]
 Figures = dict[str, float]
 
-FEWEST_BATCHES = 12  # timed, however slow they are
 GIL_SAMPLES_PER_S = 500
 PR_SET_PTRACER = 0x59616D61
 
@@ -51,6 +51,14 @@ def _tree_mb() -> float:
     return total
 
 
+def evict(paths: Iterable[str | Path]) -> None:
+    """Drop files of our own from the page cache."""
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            os.fdatasync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def first_batch_s(batches: Iterator[Any], job: Job) -> float:
     """Take and check the first batch; the seconds from the start of the process to its arrival."""
     batch = next(batches)
@@ -78,15 +86,24 @@ def rate_figures(batches: Iterator[Any], job: Job) -> Figures:
     for count in map(len, batches):
         times.append(time.perf_counter())
         images.append(images[-1] + count)
-        if times[-1] - times[0] >= job.seconds and len(times) > FEWEST_BATCHES:
+        if times[-1] - times[0] >= job.seconds and len(times) > job.fewest_batches:
             break
     busy_cores = (sum(_tree().values()) - cpu_before) / (time.perf_counter() - start)
     return {"images_per_s": slope(times, images), "busy_cores": busy_cores}
 
 
 def steady_figures(batches: Batches, job: Job) -> Figures:
-    """The figures of an endless run of batches, timed from its second epoch on."""
+    """The figures of an endless run of batches, timed from its second epoch on, or if `cold` within its first."""
     with contextlib.closing(batches):
+        if job.cold:
+            evict(job.files)
+            check_batch(next(batches), job)
+            return rate_figures(itertools.islice(batches, len(job.files) // job.batch - 1), job)
+        if job.started is None:
+            check_batch(next(batches), job)
+            for _ in range(len(job.files) // job.batch - untimed_batches(job)):
+                next(batches)
+            return rate_figures(batches, job)
         first = first_batch_s(batches, job)
         # Reading /proc is slow, so memory is sampled before and after the timed stretch.
         steps, memory = len(job.files) // job.batch, []

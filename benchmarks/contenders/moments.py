@@ -5,7 +5,6 @@ import math
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -48,25 +47,9 @@ def ours(job: Job) -> Figures:
 
 
 def pool(job: Job) -> Figures:
-    import cv2
+    from .scripts import totals
 
-    from .opencv import decode, read
-
-    def totals_of(files: list[str]) -> np.ndarray:
-        totals = np.zeros((3, 3, 1))
-        for file in files:
-            image = decode(read(file))
-            (mean, std), pixels = cv2.meanStdDev(image), image.size // 3
-            totals += (np.full((3, 1), pixels), pixels * mean, pixels * (std**2 + mean**2))
-        return totals[..., 0]
-
-    def fit(files: list[str]) -> Any:
-        chunks = [files[start : start + POOL_CHUNK] for start in range(0, len(files), POOL_CHUNK)]
-        return _pooled(sum(threads.map(totals_of, chunks)), 255)
-
-    cv2.setNumThreads(1)
-    with ThreadPoolExecutor(job.threads) as threads:
-        return _timed(fit, job)
+    return _timed(lambda files: _pooled(totals(files, job.threads), 255), job)
 
 
 def loop(job: Job) -> Figures:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from .job import Job, derived
-from .meters import Batches
+from .meters import Batches, evict
 from .workloads import (
-    CROP,
+    CROPPED,
     MEAN_255,
     RATIO,
     SCALE,
     SHORT_SIDE,
+    SIDES,
     STD_255,
 )
 
@@ -48,7 +49,7 @@ def batches(job: Job) -> Batches:
     def write(path: Path) -> None:
         write_records(path, ((Path(file).read_bytes(), index, index) for index, file in enumerate(job.files)))
 
-    if job.workload == "train":
+    if job.workload in CROPPED:
         options = {
             "shuffle": True,
             "rand_mirror": True,
@@ -58,13 +59,18 @@ def batches(job: Job) -> Batches:
             "min_aspect_ratio": RATIO[0],
             "max_aspect_ratio": RATIO[1],
         }
+    elif job.workload == "faces":
+        options = {"shuffle": True, "rand_mirror": True}
     else:
         options = {"resize": SHORT_SIDE}
     for channel, mean, std in zip("rgb", MEAN_255, STD_255, strict=False):
         options.update({f"mean_{channel}": mean, f"std_{channel}": std})
+    records = derived(job.work, "images.rec", job.files, write)
+    if job.cold:
+        evict([records])
     loader = mx.io.ImageRecordIter(
-        path_imgrec=str(derived(job.work, "images.rec", job.files, write)),
-        data_shape=(3, CROP, CROP),
+        path_imgrec=str(records),
+        data_shape=(3, SIDES[job.workload], SIDES[job.workload]),
         batch_size=job.batch,
         ctx="cpu",
         device_id=-1,

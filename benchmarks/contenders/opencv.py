@@ -3,6 +3,7 @@
 import random
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from .job import Job
 from .meters import Batches
 from .workloads import (
-    CROP,
+    CROPPED,
+    FLIPPED,
     MEAN,
     MEAN_255,
     PAD,
@@ -27,6 +29,7 @@ FLAGS = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 # These flags only scale; FLAGS still asks for colour.
 REDUCED = {8: cv2.IMREAD_REDUCED_GRAYSCALE_8, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4, 2: cv2.IMREAD_REDUCED_GRAYSCALE_2}
 FRAME_MARKERS = (0xC0, 0xC1, 0xC2)
+TASK_IMAGES = 8
 
 
 def read(path: str) -> bytes:
@@ -52,11 +55,13 @@ def resize(image: np.ndarray, w: int, h: int, area: bool) -> np.ndarray:
 
 
 def crop(data: bytes, job: Job) -> np.ndarray:
-    window = random_window if job.workload == "train" else centre_window
+    if job.workload == "faces":
+        return decode(data)
+    window = random_window if job.workload in CROPPED else centre_window
     if job.variant == "reduced" and data.startswith(b"\xff\xd8"):
         # libjpeg-turbo scales while it decodes, as far as leaves the crop no smaller than the output.
         place = window(*jpeg_size(data))
-        factor = next((factor for factor in REDUCED if min(place[2:]) >= factor * CROP), 1)
+        factor = next((factor for factor in REDUCED if min(place[2:]) >= factor * SIDES[job.workload]), 1)
         image = decode(data, FLAGS | REDUCED.get(factor, 0))
         x, y, w, h = (value // factor for value in place)
     else:
@@ -66,8 +71,10 @@ def crop(data: bytes, job: Job) -> np.ndarray:
 
 
 def classify(data: bytes, out: np.ndarray, job: Job) -> None:
-    image = resize(crop(data, job), CROP, CROP, job.variant == "area")
-    if job.workload == "train" and random.getrandbits(1):
+    image = crop(data, job)
+    if job.workload != "faces":
+        image = resize(image, *out.shape[1:], job.variant == "area")
+    if job.workload in FLIPPED and random.getrandbits(1):
         image = cv2.flip(image, 1)
     for plane, target, mean, std in zip(cv2.split(image), out, MEAN_255, STD_255, strict=False):
         # One SIMD pass from uint8 to normalised float32.
@@ -78,9 +85,9 @@ def classify_kornia(data: bytes, out: np.ndarray, job: Job) -> None:
     from kornia_rs.pipeline import resize_normalize_to_tensor
 
     image = crop(data, job)
-    flip = job.workload == "train" and random.getrandbits(1)
+    flip = job.workload in FLIPPED and random.getrandbits(1)
     image = cv2.flip(image, 1) if flip else np.ascontiguousarray(image)
-    out[...] = resize_normalize_to_tensor(image, (CROP, CROP), MEAN, STD)
+    out[...] = resize_normalize_to_tensor(image, out.shape[1:], MEAN, STD)
 
 
 def letterbox(data: bytes, out: np.ndarray, job: Job) -> None:
@@ -102,11 +109,13 @@ def batches(job: Job) -> Batches:
             transform(read(job.files[index]), out, job)
         return batch
 
-    indices = index_batches(job)
+    # Handing over a tiny batch would cost as much as filling it, so a task fills several.
+    group = -(-TASK_IMAGES // job.batch)
+    indices = index_batches(replace(job, batch=group * job.batch))
     with ThreadPoolExecutor(job.threads) as pool:
-        buffers = (np.empty((job.batch, 3, side, side), np.float32) for _ in range(job.threads + 2))
+        buffers = (np.empty((group * job.batch, 3, side, side), np.float32) for _ in range(job.threads + 2))
         pending = deque(pool.submit(fill, buffer, next(indices)) for buffer in buffers)
         while True:
             batch = pending.popleft().result()
-            yield batch
+            yield from batch.reshape(group, job.batch, 3, side, side)
             pending.append(pool.submit(fill, batch, next(indices)))

@@ -12,7 +12,20 @@ from . import meters
 from .augmentations import CLASSES, RECIPES, before_normalising, erasing, mixing
 from .job import Job
 from .meters import Batches, Figures
-from .workloads import BOX, CROP, MEAN, SHORT_SIDE, SHUFFLED, STD, TINY, TINY_PAD, check_batch, tiny_images
+from .workloads import (
+    BOX,
+    CROP,
+    CROPPED,
+    MEAN,
+    SHORT_SIDE,
+    SHUFFLED,
+    SIDES,
+    STD,
+    TINY,
+    TINY_PAD,
+    check_batch,
+    tiny_images,
+)
 
 IMAGENET_TRAIN = 1_281_167
 EPOCH_BATCHES = 7  # a smaller folder is repeated, since the peers' epochs run into each other
@@ -26,8 +39,10 @@ def _recipe(workload: str) -> Any:
     if workload in RECIPES:
         last = [erasing(pf, workload), mixing(pf)] if workload == "mixing" else [erasing(pf, workload)]
         return pf.Recipe(*before_normalising(pf, workload, CROP), pf.Normalize(MEAN, STD), *last)
-    if workload == "train":
-        steps = [pf.RandomResizedCrop(CROP), pf.RandomHorizontalFlip()]
+    if workload in CROPPED:
+        steps = [pf.RandomResizedCrop(SIDES[workload]), pf.RandomHorizontalFlip()]
+    elif workload == "faces":
+        steps = [pf.RandomHorizontalFlip()]
     elif workload == "arrays":
         steps = [pf.Pad(TINY_PAD), pf.RandomCrop(TINY), pf.RandomHorizontalFlip()]
     else:
@@ -54,7 +69,7 @@ def _epochs(data: Any, job: Job, count: float = math.inf, **options: Any) -> Bat
 def _first_epochs(job: Job) -> Batches:
     """New loaders' first passes, each longer than a timing. Seek points belong to a sample, so a repeat has none."""
     sample = _files(job, meters.untimed_batches(job) * job.batch)
-    check_batch(next(_epochs(sample, job, 1)), job)  # compiles or loads the kernels
+    check_batch(next(_epochs(sample[: job.batch], job, 1)), job)  # compiles or loads the kernels
     start = time.perf_counter()
     rough_rate = sum(map(len, _epochs(sample, job, 1))) / (time.perf_counter() - start)
     files = _files(job, 3 * len(sample) + 4 * rough_rate * job.seconds)
@@ -81,6 +96,10 @@ def later_epochs(job: Job) -> Figures:
 
         options["seek_memory"] = SEEK_MEMORY * len(files) // IMAGENET_TRAIN
     return _measure(meters.rate_figures, _epochs(files, job, **options), job, skip=len(files) // job.batch)
+
+
+def batches(job: Job) -> Batches:
+    yield from _epochs(job.files, job)
 
 
 def arrays(job: Job) -> Batches:

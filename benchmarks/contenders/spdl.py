@@ -8,7 +8,7 @@ from spdl.pipeline import PipelineBuilder
 
 from .job import Job
 from .meters import Batches
-from .workloads import CROP, MEAN_255, STD_255, centre_window, index_batches, random_window
+from .workloads import FLIPPED, MEAN_255, SIDES, STD_255, centre_window, index_batches, random_window
 
 OFFSET = np.float32(MEAN_255).reshape(3, 1, 1)
 GAIN = 1 / np.float32(STD_255).reshape(3, 1, 1)
@@ -16,7 +16,7 @@ DEMUX = spdl.io.demux_config(format="image2pipe", buffer_size=1 << 16)  # skips 
 
 
 def batches(job: Job) -> Batches:
-    train = job.workload == "train"
+    train, side = job.workload in FLIPPED, SIDES[job.workload]
     window = random_window if train else centre_window
     algorithm = "bilinear" if job.variant == "aa" else "fast_bilinear"
 
@@ -28,14 +28,15 @@ def batches(job: Job) -> Batches:
             packets = spdl.io.demux_image(data, demux_config=DEMUX)
             x, y, w, h = window(packets.width, packets.height)
             flip = "hflip," if train and random.getrandbits(1) else ""
-            filters = f"crop={w}:{h}:{x}:{y},scale={CROP}:{CROP}:flags={algorithm},{flip}format=pix_fmts=rgb24"
+            resize = "" if job.workload == "faces" else f"crop={w}:{h}:{x}:{y},scale={side}:{side}:flags={algorithm},"
+            filters = f"{resize}{flip}format=pix_fmts=rgb24"
             image = spdl.io.to_numpy(spdl.io.convert_frames(spdl.io.decode_packets(packets, filter_desc=filters)))
             out[...] = image.transpose(2, 0, 1)
             out -= OFFSET
             out *= GAIN
         return batch
 
-    tasks = ((np.empty((job.batch, 3, CROP, CROP), np.float32), indices) for indices in index_batches(job))
+    tasks = ((np.empty((job.batch, 3, side, side), np.float32), indices) for indices in index_batches(job))
     pipeline = (
         PipelineBuilder()
         .add_source(tasks)

@@ -7,20 +7,19 @@ import tensorflow as tf
 
 from .job import Job
 from .meters import Batches
-from .workloads import CROP, MEAN_255, RATIO, SCALE, SHORT_SIDE, STD_255
+from .workloads import CROP, FLIPPED, MEAN_255, RATIO, SCALE, SHORT_SIDE, SIDES, STD_255
 
 
 def batches(job: Job) -> Batches:
     tf.config.threading.set_intra_op_parallelism_threads(1)
-    train = job.workload == "train"
+    train = job.workload in FLIPPED
     # TensorFlow's own default is the fast IDCT.
     decoding = {"dct_method": "INTEGER_FAST" if "fastidct" in job.variant else "INTEGER_ACCURATE"}
     mean = tf.constant(MEAN_255, shape=(3, 1, 1))
     gain = 1 / tf.constant(STD_255, shape=(3, 1, 1))
     is_jpeg = Path(job.files[0]).read_bytes().startswith(b"\xff\xd8")
 
-    def load(path: tf.Tensor) -> tf.Tensor:
-        data = tf.io.read_file(path)
+    def resized(data: tf.Tensor) -> tf.Tensor:
         whole = None if is_jpeg else tf.io.decode_image(data, channels=3, expand_animations=False)
         shape = tf.io.extract_jpeg_shape(data) if is_jpeg else tf.shape(whole)
         if train:
@@ -41,10 +40,14 @@ def batches(job: Job) -> Batches:
             image = tf.io.decode_and_crop_jpeg(data, window, channels=3, **decoding)
         else:
             image = whole[window[0] : window[0] + window[2], window[1] : window[1] + window[3]]
-        image = tf.image.resize(image, [CROP, CROP], antialias=job.variant == "aa")
+        return tf.image.resize(image, [SIDES[job.workload]] * 2, antialias=job.variant == "aa")
+
+    def load(path: tf.Tensor) -> tf.Tensor:
+        data = tf.io.read_file(path)
+        image = tf.io.decode_jpeg(data, 3, **decoding) if job.workload == "faces" else resized(data)
         if train:
             image = tf.image.random_flip_left_right(image)
-        return (tf.transpose(image, [2, 0, 1]) - mean) * gain
+        return (tf.cast(tf.transpose(image, [2, 0, 1]), tf.float32) - mean) * gain
 
     dataset = tf.data.Dataset.from_tensor_slices(job.files)
     if train:

@@ -17,6 +17,7 @@ from .meters import Batches
 from .workloads import (
     BOX,
     CROP,
+    FLIPPED,
     MEAN_255,
     PAD,
     RATIO,
@@ -38,10 +39,12 @@ class Photos(torch.utils.data.Dataset):
         self.pil, self.antialias = job.variant == "pil", job.variant != "tensor-noaa"
         self.train = v2.Compose(
             [
-                v2.RandomResizedCrop(CROP, SCALE, RATIO, antialias=self.antialias),
+                v2.RandomResizedCrop(SIDES[job.workload], SCALE, RATIO, antialias=self.antialias),
                 v2.RandomHorizontalFlip(),
             ]
         )
+        if job.workload == "faces":
+            self.train = v1.RandomHorizontalFlip()
         if job.workload in RECIPES:
             self.train = v2.Compose(before_normalising(v2, job.workload, CROP))
 
@@ -55,7 +58,7 @@ class Photos(torch.utils.data.Dataset):
         if self.workload == "simclr":
             views = [self.train(image) for _ in range(2)]
             return [F.pil_to_tensor(view) for view in views] if self.pil else views
-        if self.workload in ("train", *RECIPES):
+        if self.workload in (*FLIPPED, *RECIPES):
             image = self.train(image)
         elif self.workload in ("eval", "single"):
             x, y, w, h = centre_window(width, height)
@@ -97,7 +100,7 @@ def batches(job: Job) -> Batches:
         )
     for images in loader:
         # One large image at a time stays in the cache; small ones go all at once.
-        whole = job.workload in ("arrays", "single")
+        whole = job.workload in ("arrays", "single", "thumbnails")
         images = [*images[0], *images[1]] if job.workload == "simclr" else images
         for out, image in [(batch, images)] if whole else zip(outputs, images, strict=False):
             if job.workload == "letterbox":

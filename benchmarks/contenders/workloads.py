@@ -16,7 +16,11 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_255, STD_255 = [255 * m for m in MEAN], [255 * s for s in STD]
 SIDES = {"train": CROP, "eval": CROP, "single": CROP, "letterbox": BOX, "arrays": TINY, "ssd": 300, "masks": 512}
 SIDES |= dict.fromkeys(RECIPES, CROP)
-SHUFFLED = ("train", "arrays", *RECIPES)
+SIDES |= {"thumbnails": 64, "faces": 112}
+CROPPED = ("train", "thumbnails")  # at random, and resized
+FLIPPED = (*CROPPED, "faces")  # Faces keep their size.
+SHUFFLED = (*FLIPPED, "arrays", *RECIPES)
+PACKED_SIDE, PACKED_QUALITY, CALIBRATED = 256, 95, 500
 
 Window = tuple[int, int, int, int]  # x, y, width, height
 
@@ -82,8 +86,11 @@ def check_batch(batch: Any, job: Job) -> None:
         np.quantile(batch, (0.01, 0.99)) if job.workload == "deit" else (float(batch.min()), float(batch.max()))
     )
     # Photos need not reach black and white, but values left at 0 to 1 span less than a third of the normalised range.
-    if not (low - 0.1 < least and most < high + 0.1 and most - least > (high - low) / 3):
+    is_wide = most - least > (high - low) / 3 or job.batch == 1  # One crop may be dull.
+    if not (low - 0.1 < least and most < high + 0.1 and is_wide):
         raise ValueError(f"the batch spans {least:.3g} to {most:.3g}, not about {low} to {high}")
     # A crop may hit an empty background now and then.
-    if (blank := int((np.ptp(batch, axis=(2, 3)) == 0).all(axis=1).sum())) > job.batch // 8:
+    if (blank := int((np.ptp(batch, axis=(2, 3)) == 0).all(axis=1).sum())) > max(
+        job.batch // 8, job.workload in CROPPED
+    ):
         raise ValueError(f"{blank} of the batch's {job.batch} images are blank")

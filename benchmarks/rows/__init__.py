@@ -14,15 +14,17 @@ from . import (
     opening,
     photos,
     ray_data,
+    settings,
     singa,
     small,
     statistics,
     stores,
     training,
+    whole_jobs,
 )
 
 _FAMILIES = (
-    *(photos, small, costs, statistics),
+    *(photos, small, settings, costs, statistics, whole_jobs),
     formats,
     *(containers, stores, opening),
     *(detection, mxnet, caffe, singa, calibration),

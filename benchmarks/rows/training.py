@@ -6,7 +6,7 @@ from ..inputs import Inputs
 from ..table import Contender, Contest, Row
 
 PHOTOS = Contest("training", "train", Inputs.photos)
-ARRAYS = Contest("training-arrays", "arrays", lambda inputs: [], batch=256, batch_per_thread=256)
+ARRAYS = Contest("training-arrays", "arrays", Inputs.nothing, batch=256)
 # With one thread, no sample finds the GIL held by a thread that only waits for a CPU.
 ALONE = Contest("serial", "train", Inputs.photos, threads=1)
 

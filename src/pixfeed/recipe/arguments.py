@@ -1,4 +1,4 @@
-"""Checks of steps' arguments. Each returns the value in the one form that is stored, compared and saved."""
+"""Checks of arguments. Each returns the value in the one form that is stored, compared and saved."""
 
 import math
 from collections.abc import Collection
@@ -63,6 +63,32 @@ def interval(name: str, given: Any) -> tuple[float, float]:
     if len(values) != 2 or not 0 <= values[0] <= values[1] or not values[1]:
         raise ValueError(f"{name} must be (low, high) with 0 <= low <= high and high above 0, got {given!r}")
     return values[0], values[1]
+
+
+def not_negative(name: str, given: Any) -> float:
+    if (value := number(name, given)) < 0:
+        raise ValueError(f"{name} cannot be negative, got {given!r}")
+    return value
+
+
+def scale_and_ratio(scale: Any, ratio: Any) -> dict[str, tuple[float, float]]:
+    """The share of the area and the aspect of a random rectangle."""
+    checked = {"scale": interval("scale", scale), "ratio": interval("ratio", ratio)}
+    if not checked["ratio"][0]:
+        raise ValueError(f"ratio must be above 0, got {checked['ratio']!r}")
+    return checked
+
+
+def seed(given: Any) -> int:
+    return whole_number("seed", given, 0, 2**64 - 1)
+
+
+def on_error(given: Any) -> str:
+    return choice("on_error", given, ("raise", "skip"))
+
+
+def resampling(interpolation: Any, antialias: Any) -> dict[str, Any]:
+    return {"interpolation": filter_name(interpolation), "antialias": flag("antialias", antialias)}
 
 
 def probability(given: Any) -> float:

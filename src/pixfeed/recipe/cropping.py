@@ -9,19 +9,9 @@ import numpy as np
 from pixfeed.kernels.records import PAD_MODES
 from pixfeed.recipe import arguments
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
-
-Fill = float | Sequence[float]
-
-
-def check_fill(step: Step, fill: Any, count: int | None, levels: bool) -> None:
-    if count and len(fill) not in (1, count):
-        raise ValueError(f"{step} has {len(fill)} fill values for {count} channels. Give one, or one for each")
-    if levels and not all(0 <= value <= 255 and value.is_integer() for value in fill):
-        raise ValueError(
-            f"{step} pads 8-bit pixels, so fill must be whole numbers from 0 to 255. Steps after Normalize take any"
-        )
 
 
 def _checked_filling(fill: Any, mode: Any) -> dict[str, Any]:
@@ -42,7 +32,7 @@ def _pad(plan: Plan, padding: Any, mode: str, fill: Any) -> None:
 
 
 @dataclass(frozen=True, repr=False)
-class Pad(Step):
+class Pad(Filling):
     """Pad all sides, (left and right, top and bottom), or (left, top, right, bottom).
 
     `fill` is in the order of the recipe's channels. `padding_mode` may also be "edge", "reflect" or "symmetric".
@@ -54,9 +44,6 @@ class Pad(Step):
 
     def __post_init__(self) -> None:
         self._keep(padding=_checked_padding(self.padding), **_checked_filling(self.fill, self.padding_mode))
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         _pad(plan, self.padding, self.padding_mode, self.fill)
@@ -94,7 +81,7 @@ class CenterCrop(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomCrop(Step):
+class RandomCrop(Filling):
     """Pad as `Pad` does, and crop at a random place. `pad_if_needed` adds what an image lacks to both its sides."""
 
     size: int | Sequence[int]
@@ -102,6 +89,7 @@ class RandomCrop(Step):
     pad_if_needed: bool = False
     fill: Fill = 0
     padding_mode: str = "constant"
+    is_random = True
 
     def __post_init__(self) -> None:
         self._keep(size=arguments.height_and_width(self.size), **_checked_filling(self.fill, self.padding_mode))
@@ -116,15 +104,8 @@ class RandomCrop(Step):
         return self.padding_mode == "constant" and not np.any(self.fill)
 
     @property
-    def is_random(self) -> bool:
-        return True
-
-    @property
     def fixed_size(self) -> tuple[int, int]:
         return self.size  # type: ignore[return-value]
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         if self.padding is not None:

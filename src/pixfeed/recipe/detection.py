@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.cropping import Fill, check_fill
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.resizing import Resize
@@ -21,26 +21,20 @@ MAX_TRIALS, MAX_ZOOM = 1000, 100
 
 
 @dataclass(frozen=True, repr=False)
-class RandomZoomOut(Step):
+class RandomZoomOut(Filling):
     """With probability `p`, put the image at a random place on a canvas whose sides are `side_range` times its own."""
 
     fill: Fill = 0
     side_range: tuple[float, float] = (1.0, 4.0)
     p: float = 0.5
     varies_size = True
+    is_random = True
 
     def __post_init__(self) -> None:
         low, high = arguments.interval("side_range", self.side_range)
         if low < 1 or high > MAX_ZOOM:
             raise ValueError(f"side_range must lie within 1 and {MAX_ZOOM}, got {self.side_range!r}")
         self._keep(fill=arguments.numbers("fill", self.fill), side_range=(low, high), p=arguments.probability(self.p))
-
-    @property
-    def is_random(self) -> bool:
-        return True
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         (low, high), draw = self.side_range, draws.uniform(4)
@@ -68,6 +62,7 @@ class RandomIoUCrop(Step):
     sampler_options: Sequence[float] | None = None
     trials: int = 40
     needs_boxes = varies_size = True
+    is_random = True
 
     def __post_init__(self) -> None:
         for name in ("scale", "aspect_ratio"):
@@ -79,10 +74,6 @@ class RandomIoUCrop(Step):
         if self.sampler_options is not None:
             self._keep(sampler_options=arguments.numbers("sampler_options", self.sampler_options))
         self._keep(trials=arguments.whole_number("trials", self.trials, 1, MAX_TRIALS))
-
-    @property
-    def is_random(self) -> bool:
-        return True
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         if not (boxes := plan.boxes):
@@ -149,8 +140,7 @@ class RandomShortestSize(Step):
         self._keep(min_size=arguments.lengths("min_size", sizes, (len(sizes),)))
         if self.max_size is not None:
             self._keep(max_size=arguments.whole_number("max_size", self.max_size, 1, arguments.MAX_LENGTH))
-        self._keep(interpolation=arguments.filter_name(self.interpolation))
-        self._keep(antialias=arguments.flag("antialias", self.antialias))
+        self._keep(**arguments.resampling(self.interpolation, self.antialias))
 
     @property
     def is_random(self) -> bool:
@@ -178,10 +168,7 @@ class SanitizeBoundingBoxes(Step):
     min_area: float = 1.0
 
     def __post_init__(self) -> None:
-        for name in ("min_size", "min_area"):
-            if (least := arguments.number(name, getattr(self, name))) < 0:
-                raise ValueError(f"{name} cannot be negative, got {least}")
-            self._keep(**{name: least})
+        self._keep(**{name: arguments.not_negative(name, given) for name, given in self.arguments().items()})
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         if boxes := plan.boxes:

@@ -1,5 +1,7 @@
 """Random numbers as a function of (seed, epoch, position, step), so that no order of work can change them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +39,17 @@ def keys_of_views(keys: Keys, views: int) -> Keys:
     """Sample by sample, a key for each of its views."""
     numbers = np.arange(views, dtype=np.uint64)
     return ((mix(keys[:, None] + numbers * _GOLDEN) | VIEW_MASK) - VIEW_MASK + numbers).ravel()
+
+
+def between(limits: Any, draw: NDArray[np.float64]) -> NDArray[np.float64]:
+    spread: NDArray[np.float64] = limits[0] + (limits[1] - limits[0]) * draw
+    return spread
+
+
+def whole_between(low: Any, high: Any, draw: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Both ends included."""
+    spread: NDArray[np.int64] = low + (draw * (high - low + 1)).astype(np.int64)
+    return spread
 
 
 class Draws:

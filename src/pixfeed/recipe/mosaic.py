@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.classic.common import between
-from pixfeed.recipe.cropping import Fill, check_fill
-from pixfeed.recipe.draws import Draws, Keys
+from pixfeed.recipe.draws import Draws, Keys, between
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.resizing import Letterbox
 from pixfeed.recipe.step import Size, Step
@@ -23,7 +22,7 @@ MIN_SIDE, MIN_SHARE, MAX_ASPECT = 2, 0.1, 100  # of the boxes that Ultralytics k
 
 
 @dataclass(frozen=True, repr=False)
-class Mosaic(Step):
+class Mosaic(Filling):
     """With probability `p`, join the image and three others of the data set, as Ultralytics does. It comes first.
 
     Each has its longer side at `size`, and they meet at a random point of a canvas twice as large. That is zoomed by
@@ -40,6 +39,7 @@ class Mosaic(Step):
     interpolation: str = "bilinear"
     antialias: bool = False
     keep_slivers: bool = False
+    is_random = True
 
     def __post_init__(self) -> None:
         self._keep(size=arguments.whole_number("size", self.size, 1, MAX_SIZE), p=arguments.probability(self.p))
@@ -57,18 +57,11 @@ class Mosaic(Step):
         self._keep(**{name: arguments.flag(name, getattr(self, name)) for name in ("antialias", "keep_slivers")})
 
     @property
-    def is_random(self) -> bool:
-        return True
-
-    @property
     def fixed_size(self) -> tuple[int, int]:
         return (self.crop or self.size,) * 2
 
     def output_size(self, size: Size, channels: str, count: int) -> Size:
         return self.fixed_size
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def for_eval(self) -> tuple[Step, ...]:
         return (Letterbox(self.size, self.fill, self.interpolation, self.antialias),)

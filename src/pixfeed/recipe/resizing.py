@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pixfeed.recipe import arguments
-from pixfeed.recipe.cropping import CenterCrop, Fill, check_fill
+from pixfeed.recipe.cropping import CenterCrop
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
@@ -17,10 +18,6 @@ from pixfeed.recipe.step import Step
 Size = int | Sequence[int]
 EVAL_CROP_SHARE = 0.875  # 224 of 256
 TRIES = 10  # torchvision's, before a random crop falls back to the centre
-
-
-def _resampling(interpolation: Any, antialias: Any) -> dict[str, Any]:
-    return {"interpolation": arguments.filter_name(interpolation), "antialias": arguments.flag("antialias", antialias)}
 
 
 def _detr_sizes(sizes: Pairs, wanted: int, limit: int) -> Pairs:
@@ -58,7 +55,10 @@ class Resize(Step):
             self._keep(max_size=limit)
         elif size is None:
             raise ValueError("Resize needs a size or a max_size")
-        self._keep(size=size[0] if size and len(size) == 1 else size, **_resampling(self.interpolation, self.antialias))
+        self._keep(
+            size=size[0] if size and len(size) == 1 else size,
+            **arguments.resampling(self.interpolation, self.antialias),
+        )
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:
@@ -86,16 +86,13 @@ class RandomResizedCrop(Step):
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: str = "bilinear"
     antialias: bool = True
+    is_random = True
 
     def __post_init__(self) -> None:
-        self._keep(size=arguments.height_and_width(self.size), **_resampling(self.interpolation, self.antialias))
-        self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
-        if not self.ratio[0]:
-            raise ValueError(f"ratio must be above 0, got {self.ratio!r}")
-
-    @property
-    def is_random(self) -> bool:
-        return True
+        self._keep(
+            size=arguments.height_and_width(self.size), **arguments.resampling(self.interpolation, self.antialias)
+        )
+        self._keep(**arguments.scale_and_ratio(self.scale, self.ratio))
 
     @property
     def fixed_size(self) -> tuple[int, int]:
@@ -127,7 +124,7 @@ class RandomResizedCrop(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class Letterbox(Step):
+class Letterbox(Filling):
     """Fit the image into `size`, keeping its aspect, and centre it on `fill`. An odd pixel goes below or right.
 
     The side that does not fill `size` is rounded to the "nearest" pixel, or with "floor" down.
@@ -142,14 +139,11 @@ class Letterbox(Step):
     def __post_init__(self) -> None:
         self._keep(size=arguments.height_and_width(self.size), fill=arguments.numbers("fill", self.fill))
         self._keep(rounding=arguments.choice("rounding", self.rounding, ("nearest", "floor")))
-        self._keep(**_resampling(self.interpolation, self.antialias))
+        self._keep(**arguments.resampling(self.interpolation, self.antialias))
 
     @property
     def fixed_size(self) -> tuple[int, int]:
         return self.size  # type: ignore[return-value]
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         if self.rounding == "floor":  # In integers, or the side that fills could fall one short.

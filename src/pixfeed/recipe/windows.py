@@ -7,8 +7,8 @@ import numpy as np
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import SLIVER, Boxes, warped
-from pixfeed.recipe.cropping import Fill, check_fill
 from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
@@ -37,8 +37,7 @@ class CropWindow(Step):
         self._keep(size=arguments.whole_number("size", self.size, 1, arguments.MAX_LENGTH))
         self._keep(context=arguments.whole_number("context", self.context, 0))
         self._keep(mode=arguments.choice("mode", self.mode, MODES), flip=arguments.number("flip", self.flip))
-        self._keep(interpolation=arguments.filter_name(self.interpolation))
-        self._keep(antialias=arguments.flag("antialias", self.antialias))
+        self._keep(**arguments.resampling(self.interpolation, self.antialias))
         if 2 * self.context >= self.size:
             raise ValueError(f"A context of {self.context} on each side leaves nothing of a size of {self.size}")
         if not 0 <= self.flip <= 1:
@@ -104,16 +103,13 @@ def _window_ends(plan: Plan) -> tuple[Pairs, Pairs]:
 
 
 @dataclass(frozen=True, repr=False)
-class FillPadding(Step):
+class FillPadding(Filling):
     """Set what earlier steps have padded to `fill`. After `Normalize`, the default makes the padding exactly 0."""
 
     fill: Fill = 0
 
     def __post_init__(self) -> None:
         self._keep(fill=arguments.numbers("fill", self.fill))
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         size, content = plan.size, plan.content()

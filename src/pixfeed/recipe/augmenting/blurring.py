@@ -9,8 +9,7 @@ import numpy as np
 from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
 from pixfeed.recipe.augmenting.base import Augmentation, varies
-from pixfeed.recipe.classic.common import between
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between
 from pixfeed.recipe.plan import Plan
 
 

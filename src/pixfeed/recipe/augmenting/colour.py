@@ -8,9 +8,9 @@ import numpy as np
 
 from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
+from pixfeed.recipe.arguments import not_negative
 from pixfeed.recipe.augmenting.base import OnColours, limits, varies
-from pixfeed.recipe.classic.common import between, not_negative
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between
 from pixfeed.recipe.plan import Plan
 
 Amount = float | Sequence[float] | None

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
 from pixfeed.recipe.augmenting.base import Augmentation
-from pixfeed.recipe.classic.common import between, whole_between
-from pixfeed.recipe.cropping import Fill, check_fill
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between, whole_between
+from pixfeed.recipe.filling import Fill, check_fill
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.resizing import TRIES
 
@@ -43,15 +42,13 @@ class RandomErasing(Augmentation):
 
     def __post_init__(self) -> None:
         self._keep(p=arguments.probability(self.p), inplace=arguments.flag("inplace", self.inplace))
-        self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
+        self._keep(**arguments.scale_and_ratio(self.scale, self.ratio))
         if isinstance(self.value, str):
             self._keep(value=arguments.choice("value", self.value, ("random",)))
         else:
             self._keep(value=arguments.numbers("value", self.value))
         if self.scale[1] > 1:
             raise ValueError(f"scale must be at most 1, got {self.scale!r}")
-        if not self.ratio[0]:
-            raise ValueError(f"ratio must be above 0, got {self.ratio!r}")
 
     @property
     def is_random(self) -> bool:

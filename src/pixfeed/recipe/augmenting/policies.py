@@ -12,9 +12,8 @@ from pixfeed.recipe import arguments
 from pixfeed.recipe.augmenting.base import OnColours
 from pixfeed.recipe.augmenting.warps import WARPS, affine_matrices, backward, checked_sampling
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.classic.common import whole_between
-from pixfeed.recipe.cropping import Fill, check_fill
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, whole_between
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.plan import Plan
 
 MAX_OPS, MAX_BINS = 100, 1000
@@ -60,7 +59,7 @@ def _table(reach: _Reach, bins: int) -> Floats:
     return table
 
 
-class _Policy(OnColours):
+class _Policy(Filling, OnColours):
     num_magnitude_bins: int
     interpolation: str
     fill: Fill
@@ -71,10 +70,6 @@ class _Policy(OnColours):
         self._keep(
             num_magnitude_bins=arguments.whole_number("num_magnitude_bins", self.num_magnitude_bins, 2, MAX_BINS)
         )
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        super().check(channels, count, levels)
-        check_fill(self, self.fill, count, levels)
 
     def _pick(self, plan: Plan, draws: Draws, magnitude: int | None = None) -> None:
         last = np.array((KINDS - 1, self.num_magnitude_bins - 1, 1))

@@ -10,9 +10,8 @@ from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
 from pixfeed.recipe.augmenting.base import Augmentation, limits, varies
 from pixfeed.recipe.boxes import Boxes, Floats, warped
-from pixfeed.recipe.classic.common import between
-from pixfeed.recipe.cropping import Fill, check_fill
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.plan import Plan
 
 WARPS = {"nearest": operations.WARP_NEAREST, "bilinear": operations.WARP_BILINEAR, "bicubic": operations.WARP_BICUBIC}
@@ -46,7 +45,7 @@ def backward(matrices: Floats) -> Floats:
     return inverses
 
 
-class _Warp(Augmentation):
+class _Warp(Augmentation, Filling):
     degrees: float | Sequence[float]
     interpolation: str
     fill: Fill
@@ -56,9 +55,6 @@ class _Warp(Augmentation):
         self._keep(degrees=limits("degrees", self.degrees), **checked_sampling(self.interpolation, self.fill))
         if self.center is not None:
             self._keep(center=_pair("center", self.center))
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
 
     def _centres(self, plan: Plan) -> Any:
         return plan.size[:, ::-1] / 2 if self.center is None else np.array([self.center])

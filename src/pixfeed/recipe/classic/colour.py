@@ -8,11 +8,10 @@ import numpy as np
 
 from pixfeed.kernels.augmenting import operations
 from pixfeed.recipe import arguments
-from pixfeed.recipe.classic import common
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.augmenting.base import Augmentation
+from pixfeed.recipe.draws import Draws, whole_between
 from pixfeed.recipe.passes import Affine
 from pixfeed.recipe.plan import Plan
-from pixfeed.recipe.step import Step
 
 # The principal components of ImageNet's colours, as columns, each times its eigenvalue.
 PRINCIPAL_COLOURS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]) * (
@@ -24,18 +23,11 @@ _ORDERS = np.array(list(permutations(range(3))))
 _BLENDS = np.array((operations.BRIGHTNESS, operations.CONTRAST, operations.SATURATION))
 
 
-class _Jitter(Step):
-    needs_levels = True
-
-    @property
-    def is_random(self) -> bool:
-        return True
-
-    def for_eval(self) -> tuple[Step, ...]:
-        return ()
+class _Jitter(Augmentation):
+    needs_levels, selective = True, False
 
     def _keep_amounts(self, *names: str) -> None:
-        self._keep(**{name: common.not_negative(name, getattr(self, name)) for name in names})
+        self._keep(**{name: arguments.not_negative(name, getattr(self, name)) for name in names})
 
     def _check_count(self, count: int | None, allowed: tuple[int, ...]) -> None:
         if count and count not in allowed:
@@ -60,7 +52,7 @@ class RandomBlend(_Jitter):
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         draw, amounts = draws.uniform(5), np.array((self.brightness, self.contrast, self.saturation))
-        order = _ORDERS[common.whole_between(0, len(_ORDERS) - 1, draw[:, 3])]
+        order = _ORDERS[whole_between(0, len(_ORDERS) - 1, draw[:, 3])]
         factors = 1 + (2 * np.take_along_axis(draw, order, 1) - 1) * amounts[order]
         codes = _BLENDS[order] * (amounts[order] > 0) * (draw[:, 4:] < self.p)
         for turn in range(3):

@@ -1,4 +1,4 @@
-"""What these steps share: filters that are chosen for each image, and even draws."""
+"""What these steps share: filters and places that are chosen for each image."""
 
 from typing import Any
 
@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.kernels.records import FILTERS
 from pixfeed.recipe import arguments
-from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, whole_between
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 
@@ -22,23 +21,6 @@ def checked_interpolation(given: Any) -> str:
 
 def fixed_interpolation(interpolation: str) -> str:
     return "bilinear" if interpolation == "random" else interpolation
-
-
-def not_negative(name: str, given: Any) -> float:
-    if (value := arguments.number(name, given)) < 0:
-        raise ValueError(f"{name} cannot be negative, got {given!r}")
-    return value
-
-
-def between(limits: Any, draw: Floats) -> Floats:
-    spread: Floats = limits[0] + (limits[1] - limits[0]) * draw
-    return spread
-
-
-def whole_between(low: Any, high: Any, draw: Floats) -> NDArray[np.int64]:
-    """Both ends included."""
-    spread: NDArray[np.int64] = low + (draw * (high - low + 1)).astype(np.int64)
-    return spread
 
 
 def place(spare: Pairs, at_random: bool, draws: Draws) -> Pairs:

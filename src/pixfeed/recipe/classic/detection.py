@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.classic import common
-from pixfeed.recipe.cropping import Fill, check_fill
 from pixfeed.recipe.detection import MAX_TRIALS, MAX_ZOOM
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
@@ -25,7 +24,7 @@ _RANGES = ("scale", "ratio", "overlap", "crop_coverage", "object_coverage")
 
 
 @dataclass(frozen=True, repr=False)
-class RandomExpand(Step):
+class RandomExpand(Filling):
     """With probability `p`, put the image anywhere on a canvas of up to `max_scale` times its sides.
 
     A scale below 1.05 leaves it as it is.
@@ -35,22 +34,16 @@ class RandomExpand(Step):
     p: float = 0.5
     fill: Fill = 127
     varies_size = True
+    is_random = True
 
     def __post_init__(self) -> None:
         if not 1 <= (most := arguments.number("max_scale", self.max_scale)) <= MAX_ZOOM:
             raise ValueError(f"max_scale must lie within 1 and {MAX_ZOOM}, got {self.max_scale!r}")
         self._keep(max_scale=most, p=arguments.probability(self.p), fill=arguments.numbers("fill", self.fill))
 
-    @property
-    def is_random(self) -> bool:
-        return True
-
-    def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
-
     def plan(self, plan: Plan, draws: Draws) -> None:
         draw = draws.uniform(4)
-        scale = common.between((1, self.max_scale), draw[:, :1])
+        scale = between((1, self.max_scale), draw[:, :1])
         added = plan.size * np.where((draw[:, 1:2] < self.p) & (scale >= LEAST_EXPANSION), scale - 1, 0)
         before, after = ((added * share).astype(np.int64) for share in (draw[:, 2:], 1 - draw[:, 2:]))
         plan.pad(before, after, "constant", self.fill)  # type: ignore[arg-type]
@@ -78,6 +71,7 @@ class RandomSampledCrop(Step):
     keep_above: float | None = None
     p: float = 1
     needs_boxes = varies_size = True
+    is_random = True
 
     def __post_init__(self) -> None:
         self._keep(**{name: _checked_ranges(name, getattr(self, name)) for name in _RANGES})
@@ -92,12 +86,8 @@ class RandomSampledCrop(Step):
         if np.max(self.scale) > 1:
             raise ValueError(f"scale must be at most 1, got {self.scale}. RandomExpand goes beyond the image")
         if self.keep_above is not None:
-            self._keep(keep_above=common.not_negative("keep_above", self.keep_above))
+            self._keep(keep_above=arguments.not_negative("keep_above", self.keep_above))
         self._keep(p=arguments.probability(self.p))
-
-    @property
-    def is_random(self) -> bool:
-        return True
 
     @cached_property
     def _samplers(self) -> Floats:
@@ -159,9 +149,9 @@ def _checked_ranges(name: str, given: Any) -> tuple[tuple[float, ...], ...]:
 
 def _candidates(size: Pairs, scales: Floats, ratios: Floats, draw: Floats) -> tuple[Floats, Floats]:
     """(2, images, trials) starts and sizes, in whole pixels."""
-    scale, whole = np.maximum(common.between(scales, draw[:, 0]), 1e-9), size.T[..., None]
+    scale, whole = np.maximum(between(scales, draw[:, 0]), 1e-9), size.T[..., None]
     ratios = ratios * whole[0] / whole[1]
-    stretch = np.sqrt(common.between((np.maximum(ratios[0], scale**2), np.minimum(ratios[1], scale**-2)), draw[:, 1]))
+    stretch = np.sqrt(between((np.maximum(ratios[0], scale**2), np.minimum(ratios[1], scale**-2)), draw[:, 1]))
     shares = np.minimum((scale / stretch, scale * stretch), 1)
     return np.floor((1 - shares) * draw[:, 2:].swapaxes(0, 1) * whole), np.maximum(np.floor(shares * whole), 1)
 

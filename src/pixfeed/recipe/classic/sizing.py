@@ -7,7 +7,7 @@ import numpy as np
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.classic import common
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between, whole_between
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.resizing import EVAL_CROP_SHARE, TRIES, Size
 from pixfeed.recipe.step import Step
@@ -140,7 +140,7 @@ class SquareCrop(_Sized):
     def plan(self, plan: Plan, draws: Draws) -> None:
         least, most = self.sides
         plan.refuse((plan.size < most).any(axis=1), f"at a square crop of up to {most}. Resize it first, or crop less")
-        _cut(plan, common.whole_between(least, most, draws.uniform(1)), self.at_random, draws)
+        _cut(plan, whole_between(least, most, draws.uniform(1)), self.at_random, draws)
         common.resize(plan, self.size, self.interpolation, draws)
 
     def for_eval(self) -> tuple[Step, ...]:
@@ -159,21 +159,16 @@ class RandomAreaCrop(_Sized):
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: str = "bilinear"
+    is_random = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
-        if not self.ratio[0]:
-            raise ValueError(f"ratio must be above 0, got {self.ratio!r}")
-
-    @property
-    def is_random(self) -> bool:
-        return True
+        self._keep(**arguments.scale_and_ratio(self.scale, self.ratio))
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         size, draw = plan.size, draws.uniform(3 * TRIES).reshape(-1, 3, TRIES)
-        area = size[:, :1] * size[:, 1:] * common.between(self.scale, draw[:, 0])
-        aspect = common.between(self.ratio, draw[:, 1])
+        area = size[:, :1] * size[:, 1:] * between(self.scale, draw[:, 0])
+        aspect = between(self.ratio, draw[:, 1])
         aspect = np.where(draw[:, 2] < 0.5, aspect, 1 / aspect)
         heights, widths = np.floor(np.sqrt(area / aspect) + 0.5), np.floor(np.sqrt(area * aspect) + 0.5)
         fits = (heights <= size[:, :1]) & (widths <= size[:, 1:]) & (heights * widths > 0)

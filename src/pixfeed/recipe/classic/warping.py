@@ -10,8 +10,8 @@ from pixfeed.recipe.boxes import Floats, warped
 from pixfeed.recipe.classic import common
 from pixfeed.recipe.classic.opencv_warp import MAX_CHANNELS, moved_origin, warp
 from pixfeed.recipe.classic.sizing import CoverCrop
-from pixfeed.recipe.cropping import Fill, check_fill
-from pixfeed.recipe.draws import Draws
+from pixfeed.recipe.draws import Draws, between, whole_between
+from pixfeed.recipe.filling import Fill, Filling
 from pixfeed.recipe.plan import MAX_SIDE, Plan
 from pixfeed.recipe.resizing import Size
 from pixfeed.recipe.step import Step
@@ -20,7 +20,7 @@ FILTER_REACH = 6  # pixels: Lanczos's 4, and room for rounding
 
 
 @dataclass(frozen=True, repr=False)
-class RandomWarp(Step):
+class RandomWarp(Filling):
     """Turn anticlockwise by one of `angles`, shear by up to ±`shear`, and stretch by `scale` and `ratio`.
 
     The canvas grows with the scale, each of its sides within `side_limits`, and shows `fill` where the image is not.
@@ -40,7 +40,7 @@ class RandomWarp(Step):
 
     def __post_init__(self) -> None:
         angles = list(self.angles) if isinstance(self.angles, range) else self.angles
-        self._keep(angles=arguments.numbers("angles", angles), shear=common.not_negative("shear", self.shear))
+        self._keep(angles=arguments.numbers("angles", angles), shear=arguments.not_negative("shear", self.shear))
         self._keep(scale=arguments.interval("scale", self.scale), ratio=arguments.interval("ratio", self.ratio))
         if self.side_limits is not None:
             self._keep(side_limits=arguments.interval("side_limits", self.side_limits))
@@ -66,15 +66,15 @@ class RandomWarp(Step):
         return has_range or np.size(self.angles) > 1 or self.interpolation == "random"
 
     def check(self, channels: str, count: int | None, levels: bool) -> None:
-        check_fill(self, self.fill, count, levels)
+        super().check(channels, count, levels)
         if count and count > MAX_CHANNELS:
             raise ValueError(f"{self} takes at most {MAX_CHANNELS} channels, and the images have {count}")
 
     def plan(self, plan: Plan, draws: Draws) -> None:
         draw, angles = draws.uniform(4).T, np.radians(self.angles)
-        angle = angles[common.whole_between(0, len(angles) - 1, draw[0])]
-        shear, scale = self.shear * (2 * draw[1] - 1), common.between(self.scale, draw[2])
-        ratio = common.between(self.ratio, draw[3])
+        angle = angles[whole_between(0, len(angles) - 1, draw[0])]
+        shear, scale = self.shear * (2 * draw[1] - 1), between(self.scale, draw[2])
+        ratio = between(self.ratio, draw[3])
         across = 2 * scale / (1 + ratio)
         cos, sin = np.cos(angle), np.sin(angle)
         matrices = np.empty((len(angle), 2, 3))

@@ -13,7 +13,9 @@ import pixfeed as pf
 from pixfeed.calibration.loading import single_pass
 from pixfeed.calibration.tensorrt.cache import TableCache, Weights
 from pixfeed.calibration.tensorrt.calibrator import Calibrator, Upload
-from pixfeed.formats.binary import FilePath, read_file
+from pixfeed.formats.binary import FilePath
+from pixfeed.formats.spelling import why_missing
+from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
 from pixfeed.recipe.arguments import choice, flag, lengths, whole_number
 from pixfeed.sources.wording import counted
 
@@ -53,8 +55,8 @@ class BatchStream:
         self.recipe = pf.Recipe(fit, pf.Normalize(), channels=_channels(self._dim[-3], channels))
         """What each image goes through. Use it at inference too."""
 
-        self._list, paths, folder = image_list, _lines(image_list), os.getcwd()
-        self._label_files = None if label_list is None else [Path(line).absolute() for line in _lines(label_list)]
+        self._list, paths, folder = image_list, _paths(image_list), os.getcwd()
+        self._label_files = None if label_list is None else [Path(line).absolute() for line in _paths(label_list)]
         if self._label_files is not None and len(self._label_files) != len(paths):
             raise pf.DataError(
                 f"{image_list} names {counted(len(paths), 'image')} and {label_list} names "
@@ -64,11 +66,6 @@ class BatchStream:
             raise pf.DataError(
                 f"{image_list} names {counted(len(paths), 'image')}, too few for a batch of {self._batch_size}. "
                 "Add images, or lower batch_size."
-            )
-        if not Path(paths[0]).is_file():
-            raise pf.DataError(
-                f"{image_list} starts with {paths[0]!r:.200}, which is no file. "
-                f"Give one path a line; relative ones start at the working folder, {folder}."
             )
         self._data = pf.open([os.path.join(folder, path) for path in paths])
         if len(self._data) != len(paths):
@@ -177,7 +174,8 @@ def _batches(loader: pf.Loader, image_list: FilePath) -> Generator[NDArray[Any],
             if not loader.skipped:
                 raise
         if loader.skipped:
-            raise pf.DecodeError(f"{loader.skipped[0]}. Replace the file, or take it out of {image_list}.")
+            first = loader.skipped[0]
+            raise pf.DecodeError(f"{first}. Replace the file, or take it out of {image_list}.{why_missing(first.key)}")
 
 
 def _channels(count: int, order: str) -> str:
@@ -188,20 +186,19 @@ def _channels(count: int, order: str) -> str:
     return {1: "gray", 4: "RGBA"}.get(count, order)
 
 
-def _lines(path: FilePath) -> list[str]:
-    try:
-        text = read_file(path).decode("utf-8-sig")
-    except OSError as error:
-        raise pf.DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise pf.DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise pf.DataError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    return list(filter(None, map(str.strip, text.splitlines())))
+def _paths(listing: FilePath) -> list[str]:
+    lines = read_lines(os.path.expanduser(listing), MAX_LIST_BYTES)
+    paths = [line.replace("\\", "/") for _, line in lines]
+    if paths and not os.path.isfile(paths[0]):
+        raise pf.DataError(
+            f"{listing} starts with {paths[0]!r:.200}, which is no file. Give one path a line; "
+            f"relative ones start at the working folder, {os.getcwd()}.{why_missing(paths[0])}"
+        )
+    return paths
 
 
 def _first_label(path: Path) -> float:
-    if not (lines := _lines(path)):
+    if not (lines := [line for _, line in read_lines(path)]):
         return NO_LABEL
     try:
         return float(lines[0].split()[0])

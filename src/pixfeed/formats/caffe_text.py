@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath
 from pixfeed.formats.caffe_messages import protobuf
-from pixfeed.formats.text_files import read_text
+from pixfeed.formats.text_files import MAX_LIST_BYTES, read_text
 
-MAX_NETWORK_BYTES, MAX_LIST_BYTES = 16 << 20, 2 << 30
+MAX_NETWORK_BYTES = 16 << 20
 MAX_DEPTH = 32
 _CLOSERS = {"{": "}", "<": ">"}
 _LISTED = re.compile(r"(.*\S)\s+([-+]?[0-9]{1,9})")
@@ -74,7 +74,7 @@ def read_image_list(path: FilePath) -> tuple[list[str], list[int]]:
     paths, labels = [], []
     for number, line in enumerate(map(str.strip, read_text(path, MAX_LIST_BYTES).split("\n")), 1):
         if listed := _LISTED.fullmatch(line):
-            paths.append(os.fsdecode(listed[1].encode()))
+            paths.append(os.fsdecode(listed[1].encode()).replace("\\", "/"))
             labels.append(int(listed[2]))
         elif line:
             raise DataError(f"{path}, line {number}: expected a path, a space and a whole number, got {line!r:.200}.")

@@ -89,7 +89,7 @@ class _Text:
             if what != "path" and not (token[0].isdigit() and len(token[0]) < 12):
                 remedy = "A path cannot hold spaces" if what == "channels" else "Correct it"
                 raise self._error(token.start(), f"the {what} must be a whole number, got {_shown(token)}. {remedy}")
-        return os.fsdecode(tokens[1][0]), int(tokens[3][0]), int(tokens[4][0]), int(tokens[5][0])
+        return os.fsdecode(tokens[1][0]).replace("\\", "/"), int(tokens[3][0]), int(tokens[4][0]), int(tokens[5][0])
 
     def windows(self, count: int, foreground: float) -> NDArray[np.float64]:
         """(count, 6). The usual file, with a sound window on each line, is left to NumPy."""

@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 
 from pixfeed.errors import DataError
+from pixfeed.formats.text_files import text_of
 
 _Id = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
 _Side = Annotated[int, msgspec.Meta(ge=0, le=1 << 31)]
@@ -51,13 +52,10 @@ def read_instances(path: Path) -> Instances:
         except msgspec.ValidationError as error:
             what, _, place = str(error).partition(" - at `$")
             flaw = f"{place.strip('.`') or 'top level'}: this is not COCO's form for boxes ({what:.200})"
-        except UnicodeDecodeError:
-            flaw = f"line {_line(data, _first_undecodable(data))}: the text is not UTF-8"
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            text_of(data[:], path)  # It raises if the encoding is the cause.
             byte = re.search(r"\(byte (\d+)\)", str(error))
             flaw = f"line {_line(data, start + int(byte[1]) if byte else len(data))}: {error}"
-            if b"\0" in data[:4]:
-                flaw = "line 1: the text is not UTF-8"
         except RecursionError:
             flaw = "top level: it is nested too deeply"
     raise DataError(f"{path}, {flaw}. Correct the file.")
@@ -65,11 +63,3 @@ def read_instances(path: Path) -> Instances:
 
 def _line(data: mmap.mmap, end: int, step: int = 1 << 24) -> int:
     return 1 + sum(data[start : min(start + step, end)].count(b"\n") for start in range(0, end, step))
-
-
-def _first_undecodable(data: mmap.mmap) -> int:
-    try:
-        str(data[:], "utf-8")
-    except UnicodeDecodeError as error:
-        return error.start
-    return 0

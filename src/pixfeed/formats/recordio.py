@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
+from pixfeed.formats.text_files import text_of
 
 MAGIC = b"\x0a\x23\xd7\xce"
 LENGTH_BITS = 29
@@ -109,7 +110,7 @@ def _next_record(stream: BinaryIO, position: int, size: int) -> int:
 
 def read_index(stream: BinaryIO, name: str) -> NDArray[np.int64]:
     """The rows of an `.idx` file: a key and an offset. This closes the stream."""
-    with io.TextIOWrapper(stream, "utf-8-sig", "replace") as text, warnings.catch_warnings():
+    with io.TextIOWrapper(stream, "utf-8-sig") as text, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "loadtxt: input contained no data")
         try:
             rows = np.loadtxt(text, np.int64, comments=None, ndmin=2)
@@ -117,8 +118,9 @@ def read_index(stream: BinaryIO, name: str) -> NDArray[np.int64]:
                 return rows.reshape(-1, 2)
         except ValueError:
             pass
-        text.seek(0)
-        number, line = next(((n, line) for n, line in enumerate(text, 1) if not _INDEX_LINE.fullmatch(line)), (1, ""))
+        stream.seek(0)
+        lines = text_of(stream.read(), name).split("\n")
+        number, line = next(((n, line) for n, line in enumerate(lines, 1) if not _INDEX_LINE.fullmatch(line)), (1, ""))
     raise DataError(
         f"{name}, line {number:,}: expected a key and an offset, two whole numbers with a tab between them, got "
         f"{line.strip()!r:.60}. Correct or delete the index: the records can be read without it."

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath, read_file, write_file
+from pixfeed.formats.text_files import text_of
 
 INT8_MAX = 127
 
 _HEADER = re.compile(r"TRT-(\S+)-(\w+)")
-_ENTRY = re.compile(r"(.+): +([0-9a-fA-F]{1,8})")
+_ENTRY = re.compile(r"(.+):[ \t]+([0-9a-fA-F]{1,8})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +40,7 @@ class Table:
         def malformed(number: int, problem: str) -> DataError:
             return DataError(f"{name}, line {number}: {problem}. Mend the table, or delete it and calibrate again.")
 
-        try:
-            lines = re.split(r"\r\n?|\n", data.decode("utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise malformed(data.count(b"\n", 0, error.start) + 1, "the text is not UTF-8") from None
+        lines = text_of(data, name).split("\n")
         filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
         number, line = next(filled, (1, ""))
         if not (header := _HEADER.fullmatch(line.strip())):

@@ -1,11 +1,17 @@
-"""Small files that are read whole."""
+"""Text files, which are UTF-8 with or without a byte-order mark. Only JSON and XML parsers decode their own."""
 
 import os
+import re
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import why_missing
 
-MAX_BYTES = 64 << 20
+MAX_BYTES, MAX_LIST_BYTES = 64 << 20, 2 << 30
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> bytes:
@@ -18,12 +24,16 @@ def read_bytes(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> bytes:
         with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+        raise DataError(f"{path} cannot be read: {error.strerror}.{why_missing(path)}") from None
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> str:
-    """UTF-8 text, with every line ended by a line feed alone."""
-    data = read_bytes(path, limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text_of(read_bytes(path, limit), path)
+
+
+def text_of(data: bytes, name: str | os.PathLike[str]) -> str:
+    """With every line ended by a line feed alone."""
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         text = data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -31,8 +41,23 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> str:
     else:
         if (flaw := data.find(0)) < 0:
             return text
-    line = data.count(b"\n", 0, flaw) + 1
-    raise DataError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.")
+    raise _not_utf8(name, data.count(b"\n", 0, flaw) + 1)
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """For a file that is too large to read whole."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        with path.open(encoding="utf-8", errors="surrogateescape") as file:  # Only to count the lines.
+            line = next((n for n, text in enumerate(file, 1) if re.search("[\udc80-\udcff]", text)), 1)
+        raise _not_utf8(path, line) from None
+
+
+def _not_utf8(name: str | os.PathLike[str], line: int) -> DataError:
+    return DataError(f"{name}, line {line}: the text is not UTF-8. Save the file as UTF-8.")
 
 
 def read_lines(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> list[tuple[int, str]]:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 from xml.parsers import expat
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import composed
 from pixfeed.formats.text_files import read_bytes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -104,7 +105,7 @@ def _object(element: _Element) -> Object:
     if flag and flag.text.lower() not in _FLAGS:
         raise _Flaw(flag.line, f"<difficult> must be 0 or 1, got {flag.text!r:.40}")
     corners = tuple(_number(_child(box, tag)) for tag in _CORNERS)
-    return Object(name.text, corners, flag is not None and _FLAGS[flag.text.lower()], name.line)
+    return Object(composed(name.text), corners, flag is not None and _FLAGS[flag.text.lower()], name.line)
 
 
 def _size(element: _Element | None) -> tuple[int, int] | None:

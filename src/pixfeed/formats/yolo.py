@@ -1,5 +1,6 @@
 """YOLO's label files and lists of class names."""
 
+import re
 from pathlib import Path
 
 from pixfeed.errors import DataError
@@ -7,6 +8,7 @@ from pixfeed.formats.text_files import read_lines, read_text
 
 LOW, HIGH = -0.01, 1.01  # Ultralytics' tolerance for coordinates
 _MAX_CLASS = 1 << 24
+_NAMES_TITLE = re.compile(r"classes|labels|names|categories|(class|label|category)[ _]?names?|\w.*:", re.IGNORECASE)
 
 Row = tuple[float, float, float, float, float]
 """The class, and x1, y1, x2, y2 as fractions of the image."""
@@ -65,4 +67,12 @@ def _row(values: tuple[float, ...], class_count: int) -> Row:
 
 def read_names(path: Path) -> list[str]:
     """A name on each line, as in `obj.names` and `classes.txt`."""
-    return [name for _, name in read_lines(path)]
+    lines = [(number, name) for number, name in read_lines(path) if not name.startswith("# ")]
+    # Taken for a name, a title would give every class the name of the one before.
+    is_set_apart = len(lines) > 2 and lines[1][0] - lines[0][0] > 1 == lines[2][0] - lines[1][0]
+    if lines and (is_set_apart or _NAMES_TITLE.fullmatch(lines[0][1])):
+        raise DataError(
+            f"{path}, line {lines[0][0]}: {lines[0][1]!r:.80} looks like a title, and would be class 0. "
+            "Keep only the names, with no empty line between them."
+        )
+    return [name for _, name in lines]

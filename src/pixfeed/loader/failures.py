@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pixfeed.errors import DataError, DecodeError
+from pixfeed.formats.spelling import why_missing
 from pixfeed.loader.batch import Skipped
 from pixfeed.sources import Source
 
@@ -21,7 +22,8 @@ def report(data: Source, index: int, failure: "Failure", on_failure: OnFailure) 
     if on_failure:
         on_failure(Skipped(index, key, failure.reason))
     elif failure.is_unreadable:
-        raise DecodeError(f'{name} {failure.reason}. Replace the file, or pass on_error="skip".')
+        why = why_missing(key.partition(", window [")[0]) if failure.reason == "does not exist" else ""
+        raise DecodeError(f'{name} {failure.reason}. Replace the file, or pass on_error="skip".{why}')
     else:
         raise DataError(f"{name} {failure.reason}.")
 

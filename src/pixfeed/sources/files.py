@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
+from pixfeed.formats.spelling import why_missing
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.labels import Labelling, given_labels
 from pixfeed.sources.names import has_image_extension
@@ -79,7 +80,9 @@ def read_path_list(
     )
     # One missing file is the loader's to report or skip. When a spread of them is missing, the root is wrong.
     if not any(os.path.isfile(paths[index]) for index in spread(len(paths))):
-        raise DataError(f"There is no file {paths[0]}. Correct the paths, or pass their folder as root=.")
+        raise DataError(
+            f"There is no file {paths[0]}. Correct the paths, or pass their folder as root=.{why_missing(paths[0])}"
+        )
     return Files(paths, given_labels(labels, classes, len(paths), paths.__getitem__), "a list of paths")
 
 

@@ -132,7 +132,7 @@ def label_tree(
 
     if classes is None:
         # An empty folder keeps its number. One with only other files, such as `annotations`, is no class.
-        classes = inherit_classes(sorted((tops - tops_with_files - {""}).union(filled)), training)
+        classes = inherit_classes(sorted((tops - tops_with_files - {""}).union(filled)), training, root)
     codes = np.repeat(np.arange(len(found)), [count for _, _, count, _ in found])
     return paths, number_classes([top for top, *_ in found], codes, classes, paths.__getitem__), ignored
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import composed
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Source
 from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
@@ -103,7 +104,7 @@ def _join_labels(parts: Sequence[Source], classes: list[str] | None) -> Labellin
                 f"Cannot join by class name: {named[0]} has names and {numbered[0]} has only numbers. "
                 "Open the second with classes=, to name its numbers."
             )
-        names = {name for part in named for name in part.classes}
+        names = {composed(name) for part in named for name in part.classes}
         classes = next((part.classes for part in named if len(part.classes) == len(names)), sorted(names))
     labels = [
         number_classes(part.classes, part.labels, classes, part.key)[1]

@@ -1,5 +1,6 @@
 """Labels, and the numbering of classes."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import composed
 from pixfeed.sources.wording import counted, some
 
 NO_LABEL = -1
@@ -48,16 +50,35 @@ def number_classes(
     `where(sample)` names the place of a sample whose class is unknown.
     """
     if classes is None:
-        classes = sorted(set(names))
+        classes = sorted(set(map(composed, names)))
     numbers = {name: number for number, name in enumerate(classes)}
+    numbers = {composed(name): number for name, number in numbers.items()} | numbers
     unknown = NO_LABEL - 1
-    labels = np.array([*(numbers.get(name, unknown) for name in names), NO_LABEL], np.int64)[codes]
+    found = [numbers[name] if name in numbers else numbers.get(composed(name), unknown) for name in names]
+    labels = np.array([*found, NO_LABEL], np.int64)[codes]
     if (strays := np.argwhere(labels == unknown)).size:
         raise DataError(
             f"{where(int(strays[0, 0]))}: the class {names[codes[tuple(strays[0])]]!r} is not among the classes given "
             f"({some(classes) or 'none'}). Add it to classes=, or correct the name."
         )
     return list(classes), labels
+
+
+def refuse_respellings(names: Sequence[str], where: Callable[[int], str], settled: Iterable[str] = ()) -> None:
+    """`Pug` beside `pug` would be one more class. `where(i)` is the place of `names[i]`. `settled` names may differ."""
+    exempt = set(map(composed, settled))
+    spellings = {_plain(name): name for name in sorted(exempt)}
+    for code, name in enumerate(map(composed, names)):
+        if name not in exempt and (other := spellings.setdefault(_plain(name), name)) != name:
+            raise DataError(
+                f"{where(code)}: the class {name!r} looks like another spelling of {other!r}. "
+                "Spell them alike, or list both in classes= if they differ."
+            )
+
+
+def _plain(name: str) -> str:
+    """Single letters keep their case: it tells classes apart in handwriting."""
+    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".") if len(name) > 1 else name
 
 
 def name_numbers(labels: NDArray[Any], classes: list[str] | None, where: Callable[[int], str]) -> Labelling:

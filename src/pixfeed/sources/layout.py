@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import composed
+from pixfeed.sources.labels import refuse_respellings
 from pixfeed.sources.names import is_split, training_sibling
 from pixfeed.sources.wording import counted, some
 
@@ -50,7 +52,10 @@ def names_no_class(folders: Collection[str]) -> bool:
     return len(folders) == 1 and all(name.lower() in _CONTAINERS for name in folders)
 
 
-def inherit_classes(own: list[str], training: list[str]) -> list[str]:
+def inherit_classes(own: list[str], training: list[str], origin: object) -> list[str]:
     """The classes of a validation set: the training set's, then any others. Unrelated sets keep their own."""
-    known = set(training)
-    return own if known.isdisjoint(own) else training + [name for name in own if name not in known]
+    known = set(map(composed, training))
+    if len(others := [name for name in own if composed(name) not in known]) == len(own):
+        return own
+    refuse_respellings(others, lambda _: f"{origin}, beside its training set", training)
+    return training + others

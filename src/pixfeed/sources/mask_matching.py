@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.formats.text_files import read_lines
 from pixfeed.sources import folders, globs
 from pixfeed.sources.base import Source
-from pixfeed.sources.detection import common
+from pixfeed.sources.detection import common, voc
 from pixfeed.sources.masks import IGNORE, MAX_VALUE, Masks, array_fault
 from pixfeed.sources.paths import PathTable, absolute
 from pixfeed.sources.remote.urls import is_url
@@ -54,10 +53,9 @@ def _voc(value: Any, split: Any) -> tuple[list[str], Path]:
         raise TypeError(f'split must be a name such as "val", got {split!r:.80}')
     masks, lists = root / "SegmentationClass", root / "ImageSets" / "Segmentation"
     sets = [name[:-4] for name in common.entries(lists) if name.endswith(".txt")] if lists.is_dir() else []
-    if split == "all" or not (sets or split):
-        stems = [os.path.splitext(os.path.relpath(path, masks))[0] for path in _files_in(masks)]
-    else:
-        stems = [line for _, line in read_lines(lists / f"{common.choose_split(sets, split, root)}.txt")]
+    stems = {os.path.splitext(os.path.relpath(path, masks))[0]: path for path in _files_in(masks)}
+    if split != "all" and (sets or split):
+        stems = voc.listed_in(lists / f"{common.choose_split(sets, split, root)}.txt", stems, masks, ".png")
     photos = {os.path.splitext(path)[0]: path for path in _files_in(root / "JPEGImages")}
     places = (str(root / "JPEGImages" / stem) for stem in stems)
     return [photos.get(place, f"{place}.jpg") for place in places], masks

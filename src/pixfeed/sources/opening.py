@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import why_missing
 from pixfeed.sources import arrays, datasets, files, folders, globs, lists, mask_matching, windows
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
@@ -106,7 +107,8 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     if target.local:
         raise DataError(f"{target.local} is {'no data set' if target.head else 'empty'}. Looked for {looked_for}.")
     if isinstance(target.value, str):
-        raise FileNotFoundError(f"There is no file or folder {absolute(target.value)}")
+        why = why_missing(absolute(target.value))
+        raise FileNotFoundError(f"There is no file or folder {absolute(target.value)}{why and '.'}{why}")
     raise TypeError(f"Cannot open {value!r:.80}. Pass {looked_for}.")
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.formats.caffe_windows import WindowFile, is_window_file, read_windows
+from pixfeed.formats.spelling import why_missing
 from pixfeed.sources.annotations import UNDECLARED, Annotations, starts_of
 from pixfeed.sources.base import Sample, Source, Subset
 from pixfeed.sources.files import Files, checked_root, spread
@@ -140,10 +141,11 @@ def _read(
             windows = Windows.of_file(Files(paths, unlabelled(len(paths)), str(path)), file, thresholds)
             windows.classes, windows.labels = name_numbers(windows.labels, classes, windows.key)
             return windows
+    why = why_missing(os.path.join(root or path.parent, file.paths[0]))
     raise DataError(
         f"{path}: found neither {file.paths[0]!r:.200} nor the next images "
         f"{f'in {root}' if root else 'beside it or in the working folder'}. "
-        "Pass the folder in which the paths start as root=."
+        f"Pass the folder in which the paths start as root=.{why}"
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pixfeed as pf
+from pixfeed.formats.spelling import why_missing
 from pixfeed.sources.files import Files, spread
 from pixfeed.sources.labels import Labelling
 from pixfeed.sources.paths import PathTable
@@ -24,7 +25,7 @@ def listed_files(source: str, root_folder: str, names: list[str], labelling: Lab
     if not any(os.path.isfile(paths[index]) for index in spread(len(paths))):
         raise pf.DataError(
             f"{source}: found neither {paths[0]} nor the next images. Correct root_folder, which is put before each "
-            "path with no slash added. Relative paths start at the working folder."
+            f"path with no slash added. Relative paths start at the working folder.{why_missing(paths[0])}"
         )
     return Files(paths, labelling, source)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import pixfeed as pf
 from pixfeed.compat.mxnet.files import local_copy
 from pixfeed.compat.mxnet.parameters import Common, Detection
-from pixfeed.formats.text_files import read_lines
+from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
 from pixfeed.sources.annotations import FRACTIONS, Annotations, starts_of
 from pixfeed.sources.containers.records import Records
 from pixfeed.sources.detection.mxnet import boxes_of
@@ -19,7 +19,6 @@ from pixfeed.sources.remote.urls import public
 Values = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 LEAD = 4  # values before a detection label: channels, height, width and its length
-_MAX_LIST_BYTES = 2 << 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,7 @@ def _listed(name: str, width: int, records: Records) -> Stored:
     """The first `width` labels, or all, of the last line that has each record's id."""
     values, places = array("f"), {}
     with local_copy(name) as path:
-        for number, line in read_lines(path, _MAX_LIST_BYTES):
+        for number, line in read_lines(path, MAX_LIST_BYTES):
             try:
                 id, label = _cut(line, width)
             except ValueError:

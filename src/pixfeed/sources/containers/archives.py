@@ -15,7 +15,7 @@ from pixfeed.sources.containers.base import DAMAGED, PLAIN, Container, Names, Ra
 from pixfeed.sources.containers.index_cache import Index, cached_index
 from pixfeed.sources.containers.member_folders import label_folders, training_classes, wrapper
 from pixfeed.sources.containers.member_index import Choice, Walk, index_members
-from pixfeed.sources.labels import NO_LABEL, Labelling, given_labels, number_classes
+from pixfeed.sources.labels import NO_LABEL, Labelling, given_labels, number_classes, refuse_respellings
 from pixfeed.sources.names import is_split
 from pixfeed.sources.storage import Files, Numbers
 from pixfeed.sources.wording import counted, some
@@ -116,9 +116,8 @@ def _member_labels(data: Archives, notes: list[dict[str, Any]], classes: list[st
     usual = int(kinds[frequencies.argmax()]) if len(kinds) else _NUMBER
     field = next(own["field"] for own in notes if own["labels"])
     for row in np.flatnonzero(shapes != usual).tolist():
-        why = (
-            f"has no {field} label" if values[row] is None else f"has the label {values[row]!r:.40}, unlike the others"
-        )
+        lacking = f"has no {field} label" + ", or its file is not valid JSON in UTF-8" * field.startswith("json.")
+        why = lacking if values[row] is None else f"has the label {values[row]!r:.40}, unlike the others"
         data.ranges.faults.setdefault(row, why)
         data.ranges.forms[row] = DAMAGED
     sound = data.ranges.forms != DAMAGED
@@ -127,6 +126,8 @@ def _member_labels(data: Archives, notes: list[dict[str, Any]], classes: list[st
         numbers = {name: number for number, name in enumerate(dict.fromkeys(values))}
         codes = np.full(len(sound), NO_LABEL)
         codes[sound] = [numbers[name] for name in values]
+        if classes is None:
+            refuse_respellings(list(numbers), lambda code: data.key(int(np.argmax(codes == code))))
         return number_classes(list(numbers), codes, classes, data.key)
     with np.errstate(over="ignore"):
         found = labelling.numeric(np.array(values, np.float64).reshape((-1, usual) if usual else -1))

@@ -49,7 +49,10 @@ def _has_boxes(path: Path) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK) or not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return bool(_LISTS.search(data[: 1 << 16])) and data.find(b'"bbox"') >= 0 and data.find(b'"image_id"') >= 0
+        head = data[: 1 << 16]
+        # Without its zeros UTF-16 matches too, and is then refused instead of passed over.
+        is_boxed = b"\0" in head or (data.find(b'"bbox"') >= 0 and data.find(b'"image_id"') >= 0)
+        return bool(_LISTS.search(head.replace(b"\0", b""))) and is_boxed
 
 
 def read(path: Path, wishes: Wishes) -> Files:
@@ -71,7 +74,9 @@ def read(path: Path, wishes: Wishes) -> Files:
     order, category_ids = _sorted(ids, f"{path}, images"), _column(categories, "id", np.int64)
     category_order = _sorted(category_ids, f"{path}, categories")
     ids, category_ids = ids[order], category_ids[category_order]
-    names = common.distinct([str(categories[row].name) for row in category_order.tolist()], category_ids.tolist())
+    names = common.distinct(
+        [str(categories[row].name).strip() for row in category_order.tolist()], category_ids.tolist()
+    )
 
     owners, has_image = _look_up(ids, owner_ids)
     if objects and not has_image.any():

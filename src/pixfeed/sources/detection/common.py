@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import composed, why_missing
+from pixfeed.formats.text_files import MAX_BYTES, read_bytes
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Ignored
 from pixfeed.sources.files import Files, spread
@@ -77,7 +79,7 @@ def numbered(
 
 def distinct(names: list[str], ids: Iterable[int]) -> list[str]:
     """Classes are matched by name, so those that share one get their ids added: "crane (134)"."""
-    counts = Counter(names)
+    counts = Counter(names := list(map(composed, names)))
     return [name if counts[name] == 1 else f"{name} ({id})" for name, id in zip(names, ids, strict=True)]
 
 
@@ -93,6 +95,11 @@ def entries(folder: Path) -> list[str]:
         return sorted(name for name in os.listdir(folder) if not is_clutter(name))
     except OSError:
         return []
+
+
+def glimpse(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """For telling a file's format. Without its zeros UTF-16 matches too, and is then refused, not passed over."""
+    return read_bytes(path, limit).replace(b"\0", b"")
 
 
 def subfolders(folder: Path, names: Iterable[str]) -> Iterator[Path]:
@@ -150,5 +157,5 @@ def find_photos(listing: Path, names: Sequence[str], root: Path | None) -> Path:
                 return folder
     raise DataError(
         f"{listing} names photos such as {tried[0]!r:.200}, which are not in or near {root or own}. "
-        "Pass their folder as root=."
+        f"Pass their folder as root=.{why_missing((root or own) / tried[0])}"
     )

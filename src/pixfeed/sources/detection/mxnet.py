@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.formats.text_files import read_lines
+from pixfeed.formats.text_files import MAX_LIST_BYTES, open_text, read_lines
 from pixfeed.sources.annotations import FRACTIONS, Annotations, starts_of
 from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import Leftovers, Wishes
@@ -24,7 +24,6 @@ Values = NDArray[np.float32]
 Numbers = NDArray[np.int64]
 _LABELS_LOOKED_AT = 1000
 _MAX_WIDTH = 1 << 12  # of a header or an object
-_MAX_LIST_BYTES = 2 << 30
 _REACH = 1.5  # A corner further than this from the image's centre is no fraction.
 
 
@@ -89,7 +88,7 @@ def is_file(path: Path, head: bytes) -> bool:
     if b"\t" not in head or b"\0" in head:
         return False
     values, counts = array("f"), []
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path) as file:
         for line in file.read(1 << 16).split("\n"):
             with suppress(ValueError):
                 _, label, _ = _cut(line.strip())
@@ -109,7 +108,7 @@ def read(path: Path, wishes: Wishes) -> Files:
     """A `.lst` file: an id, the label's values and a path on each line, with tabs between them."""
     if wishes.split:
         common.choose_split([path.stem], wishes.split, path)
-    lines, ids, names, counts, values = read_lines(path, _MAX_LIST_BYTES), [], [], [], array("f")
+    lines, ids, names, counts, values = read_lines(path, MAX_LIST_BYTES), [], [], [], array("f")
     for number, line in lines:
         try:
             id, label, name = _cut(line)

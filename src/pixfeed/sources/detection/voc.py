@@ -5,17 +5,20 @@ import re
 from array import array
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.formats.text_files import read_bytes, read_lines
+from pixfeed.formats.spelling import folded, why_missing
+from pixfeed.formats.text_files import read_lines
 from pixfeed.formats.voc import Annotation, read_annotation
 from pixfeed.sources.annotations import UNDECLARED, Annotations, starts_of
 from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import Leftovers, Wishes
 from pixfeed.sources.files import Files
+from pixfeed.sources.labels import refuse_respellings
 from pixfeed.sources.layout import inherit_classes
 from pixfeed.sources.names import has_image_extension, image_names, training_sibling
 from pixfeed.sources.paths import PathTable
@@ -44,7 +47,7 @@ def _xml_folder(folder: Path, names: list[str]) -> Path | None:
         for name in [name for name in own if name.lower().endswith(".xml")][:8]:
             with suppress(DataError):
                 # Where the layout is VOC's own, a damaged file is to be reported and not passed over.
-                if common.subfolder(folder, ["jpegimages"]) or _ANNOTATION.search(read_bytes(place / name)):
+                if common.subfolder(folder, ["jpegimages"]) or _ANNOTATION.search(common.glimpse(place / name)):
                     return place
     return None
 
@@ -58,7 +61,7 @@ def read(path: Path, wishes: Wishes) -> Files:
     files = _xml_files(place)
     photos = _Photos(folder, place, wishes.root)
     left, found = Leftovers(), _Found()
-    chosen = _listed(image_set, files, place) if image_set else files
+    chosen = listed_in(image_set, files, place, ".xml") if image_set else files
     for stem, file in chosen.items():
         try:
             annotation = read_annotation(file)
@@ -81,8 +84,9 @@ def read(path: Path, wishes: Wishes) -> Files:
 
     classes = wishes.classes
     if classes is None:  # Every split is numbered alike.
-        classes = sorted(_class_names([files[stem] for stem in files.keys() - found.stems]).union(found.names))
-        classes = inherit_classes(classes, _training_classes(folder))
+        names = found.names_in(files) | _class_names([files[stem] for stem in sorted(files.keys() - found.stems)])
+        refuse_respellings(list(names), lambda code: list(names.values())[code])
+        classes = inherit_classes(sorted(names), _training_classes(folder), folder)
     boxes = found.annotations(f"its XML file in {place}")
     boxes, classes = common.numbered(
         boxes,
@@ -113,6 +117,12 @@ class _Found:
             self.corners.extend(item.corners)
             self.difficult.append(item.difficult)
             self.lines.append(item.line)
+
+    def names_in(self, files: dict[str, str]) -> dict[str, str]:
+        """Each class, with the first file that has it."""
+        firsts = np.unique(self.codes, return_index=True)[1]
+        owners = np.searchsorted(np.cumsum(self.counts), firsts, side="right")
+        return {name: files[self.stems[owner]] for name, owner in zip(self.names, owners.tolist(), strict=True)}
 
     def annotations(self, declarer: str) -> Annotations:
         return Annotations(
@@ -146,7 +156,14 @@ class _Photos:
         named = os.path.splitext(name)[0]
         if name in self.names and named == stem:
             return name
-        return self._by_stem.get(stem) or (name if name in self.names and named not in labelled else None)
+        if photo := self._by_stem.get(stem) or (name if name in self.names and named not in labelled else None):
+            return photo
+        twin = self._folded_stems.get(folded(stem))  # On Windows and macOS it would be found.
+        return None if twin is None or twin in labelled else self._by_stem[twin]
+
+    @cached_property
+    def _folded_stems(self) -> dict[str, str]:
+        return {folded(stem): stem for stem in self._by_stem}
 
 
 def _xml_files(place: Path) -> dict[str, str]:
@@ -168,24 +185,28 @@ def _image_set(path: Path, split: str | None) -> Path | None:
     return sets.get(split) or sets[common.choose_split([n for n in sets if not _CLASS_SET.fullmatch(n)], split, path)]
 
 
-def _listed(image_set: Path, files: dict[str, str], place: Path) -> dict[str, str]:
-    """An image set's XML files. A second column says whether one class is in the image, which its boxes tell too."""
+def listed_in(image_set: Path, files: dict[str, str], place: Path, suffix: str) -> dict[str, str]:
+    """An image set's `files`. A second column says whether one class is in the image, which its labels tell too."""
     chosen = {}
     for number, line in read_lines(image_set):
         stem = line if line in files else re.sub(r"\s(-1|0|1|\d\d?)$", "", line).rstrip()
         if stem not in files and has_image_extension(stem):
             stem = os.path.splitext(stem)[0]
         if stem not in files:
-            raise DataError(f"{image_set}, line {number}: {place} has no {stem + '.xml'!r:.200}. Correct the line.")
+            raise DataError(
+                f"{image_set}, line {number}: {place} has no {stem + suffix!r:.200}. "
+                f"Correct the line.{why_missing(place / (stem + suffix))}"
+            )
         chosen[stem] = files[stem]
     return chosen
 
 
-def _class_names(files: list[str]) -> set[str]:
-    names: set[str] = set()
+def _class_names(files: list[str]) -> dict[str, str]:
+    """Each with a file that has it."""
+    names: dict[str, str] = {}
     for file in files:
         with suppress(DataError):  # It is reported when its own split is opened.
-            names.update(item.name for item in read_annotation(file).objects)
+            names.update((item.name, file) for item in read_annotation(file).objects)
     return names
 
 

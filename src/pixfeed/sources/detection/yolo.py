@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pixfeed.errors import DataError
-from pixfeed.formats.text_files import read_bytes, read_lines
+from pixfeed.formats.spelling import folded, why_missing
+from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
 from pixfeed.formats.yolo import read_labels, read_names
 from pixfeed.sources.annotations import FRACTIONS, Annotations, starts_of
 from pixfeed.sources.detection import common
@@ -28,9 +29,9 @@ if TYPE_CHECKING:
 
 _LABEL_FOLDERS = ("labels", "yolo")
 _NO_LABELS = ("classes.txt", "readme.txt")
-_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+-?[\d.][\d.e+-]*){4}")
+_ROW = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[ \t]*\d+(\.0*)?([ \t]+-?[\d.][\d.,e+-]*){4}")
 _CONFIG_KEYS = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[\"']?(names|nc)[\"']? *:", re.IGNORECASE)
-_MAX_LIST_BYTES = 2 << 30
+_HEAD_BYTES = 256
 
 
 def is_file(path: Path, head: bytes) -> bool:
@@ -58,7 +59,8 @@ def is_folder(folder: Path, names: list[str]) -> bool:
 def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
     for name in [name for name in names if name.endswith(".txt")][:64]:
         with suppress(DataError):
-            if _ROW.match(read_bytes(folder / name, 1 << 20)):
+            # Also under a header or with decimal commas, which are then refused instead of passed over.
+            if _ROW.search(common.glimpse(folder / name, 1 << 20)[:_HEAD_BYTES]):
                 return True
     inner = [folder / name for name in names if "." not in name][:16] if depth else []
     return any(_holds_labels(place, common.entries(place), depth - 1) for place in inner)
@@ -81,8 +83,7 @@ def _config(path: Path) -> "Config":
 
 def _config_file(folder: Path, names: list[str]) -> Path | None:
     files = [folder / name for name in names if name.lower().endswith((".yaml", ".yml"))]
-    # Without its zeros UTF-16 matches too, and is then refused instead of passed over.
-    files = [f for f in files if os.path.isfile(f) and _CONFIG_KEYS.search(read_bytes(f).replace(b"\0", b""))]
+    files = [f for f in files if os.path.isfile(f) and _CONFIG_KEYS.search(common.glimpse(f))]
     if len(files) > 1 and len(files := [file for file in files if file.stem == "data"] or files) > 1:
         raise DataError(f"{folder} holds both {files[0].name} and {files[1].name}. Open the one that you mean.")
     return files[0] if files else None
@@ -91,11 +92,9 @@ def _config_file(folder: Path, names: list[str]) -> Path | None:
 def _resolve(file: Path, config: "Config", entry: str, root: Path | None) -> Path | None:
     """`path:` may start in a folder of Ultralytics' settings, or be another machine's, so it is only tried."""
     own, entry = file.parent, entry.replace("\\", "/")
-    bases = (
-        [root] if root else [*(place / config.path for place in (own, own.parent / "datasets", own / "datasets")), own]
-    )
-    if not root and not config.path:
-        bases = [own]
+    start = config.path.replace("\\", "/")
+    tried = [place / start for place in (own, own.parent / "datasets", own / "datasets")] if start else []
+    bases = [root] if root else [*tried, own]
     # Roboflow writes `../train/images` for a folder beside the file.
     paths = (base / name for base in bases for name in (entry, entry.removeprefix("../")))
     return next((absolute(path) for path in paths if os.path.exists(os.path.expanduser(path))), None)
@@ -114,6 +113,7 @@ def read(path: Path, wishes: Wishes) -> Files:
                 raise DataError(
                     f"{file}, line {line}: there is no {entry!r:.200} in {wishes.root or file.parent / config.path}. "
                     "Nothing is downloaded. Correct the path, or pass the data set's folder as root=."
+                    + why_missing((wishes.root or file.parent / config.path) / entry)
                 )
             places.append(place)
         names = config.names or _description(path if path.is_dir() else path.parent, places[0] if places else path)[0]
@@ -168,7 +168,7 @@ def _description(folder: Path, labels: Path) -> tuple[list[str], int]:
 def _photos(place: Path, root: Path | None) -> list[str]:
     if place.is_dir():
         return [os.path.join(place, found.folder, name) for found in walk(place) for name in found.images]
-    lines = read_lines(place, _MAX_LIST_BYTES)
+    lines = read_lines(place, MAX_LIST_BYTES)
     for number, line in lines:
         if not has_image_extension(line):
             raise DataError(f"{place}, line {number}: {line!r:.200} is not the path of an image. Correct the line.")
@@ -191,6 +191,12 @@ def _read(
         place = label_folder(Path(folder))
         return {name[:-4]: f"{place}{os.sep}{name}" for name in common.entries(place) if name[-4:].lower() == ".txt"}
 
+    @cache
+    def respelled(folder: str) -> dict[str, str]:
+        """The label files that no photo has by its exact name. On Windows and macOS they would be found."""
+        taken = {os.path.splitext(name)[0] for name in common.entries(Path(folder)) if has_image_extension(name)}
+        return {folded(stem): file for stem, file in label_files(folder).items() if stem not in taken}
+
     all_photos = sorted(chain.from_iterable(_photos(place, root) for place in places))
     if not all_photos:
         raise DataError(f"{origin} holds no photos. Pass their folder as root=.")
@@ -199,7 +205,7 @@ def _read(
     for photo in all_photos:
         folder, _, name = photo.rpartition(os.sep)
         stem = name.rpartition(".")[0]
-        used.add(file := label_files(folder).get(stem))
+        used.add(file := label_files(folder).get(stem) or respelled(folder).get(folded(stem)))
         try:
             rows, repeats = read_labels(file, len(names or wishes.classes or ()), keypoint_values) if file else ([], [])
         except DataError as error:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes
+from pixfeed.sources.labels import NO_LABEL, Labelling, name_numbers, number_classes, refuse_respellings
 from pixfeed.sources.lists.text import Faults
 from pixfeed.sources.wording import some
 
@@ -142,20 +141,8 @@ def _from_names(columns: list[Cells], classes: list[str] | None, where: Callable
     codes = np.stack([column.codes(known) for column in columns], axis=1) - 1
     names = list(known)[1:]
     if classes is None and len(columns) == 1:
-        _refuse_respellings(names, lambda code: where(int(np.argmax(codes == code))))
+        refuse_respellings(names, lambda code: where(int(np.argmax(codes == code))))
     return number_classes(names, codes if len(columns) > 1 else codes[:, 0], classes, where)
-
-
-def _refuse_respellings(names: list[str], where: Callable[[int], str]) -> None:
-    """`Pug` beside `pug` would be one more class. Single letters are exempt: they differ by case in handwriting."""
-    spellings: dict[str, str] = {}
-    for code, name in enumerate(names):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".") if len(name) > 1 else name
-        if spellings.setdefault(plain, name) != name:
-            raise DataError(
-                f"{where(code)}: the class {name!a} looks like another spelling of {spellings[plain]!a}. "
-                "Spell them alike, or list both in classes= if they differ."
-            )
 
 
 def _refuse_odd_numbers(columns: list[Cells], where: Callable[[int], str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.formats.spelling import why_missing
 from pixfeed.sources.files import spread
 from pixfeed.sources.lists.outline import Outline
 from pixfeed.sources.lists.text import Faults
@@ -28,6 +29,7 @@ from pixfeed.sources.wording import some
 
 _ENTRIES_LOOKED_AT = 200
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|count):?", re.IGNORECASE)  # a spreadsheet's last row
+_SPACED_RECORD = re.compile(r"\d+ +-?[\d.]+ +\S")
 _ENDINGS = ("", *IMAGE_EXTENSIONS, *(extension.upper() for extension in IMAGE_EXTENSIONS))
 
 
@@ -114,6 +116,9 @@ def _find_root(outline: Outline, root: Path | None) -> Path:
     if folder and _count_present(folder, names, outline.ids):
         return folder
     place = f"in {root}" if root else "beside the list, in the folders near it or in the working folder"
+    why = why_missing((root or outline.path.parent) / names[0])
+    if _SPACED_RECORD.match(names[0]):
+        why = " If the line is an id, labels and a path, put tabs between them."
     if outline.ids:
         raise DataError(
             f"{outline.path} is no data set, or its images are elsewhere. Looked for lines with the path of an image, "
@@ -122,7 +127,7 @@ def _find_root(outline: Outline, root: Path | None) -> Path:
         )
     raise DataError(
         f"{outline.path}, line {outline.start}: found neither {names[0]!r:.200} nor the next images {place}. "
-        "Pass the folder in which the paths start as root=."
+        f"Pass the folder in which the paths start as root=.{why}"
     )
 
 

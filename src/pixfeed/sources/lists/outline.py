@@ -42,7 +42,8 @@ class Outline:
         """Whether rows are an id, labels and a path."""
         return (
             self.header is None
-            and self.path_column == self.dialect.width - 1 >= 2
+            and self.path_column >= 2
+            and not any(any(row[self.path_column + 1 :]) for row in self.rows)
             and _mostly(row[0].isdigit() and is_number(row[1]) for row in self.rows)
         )
 
@@ -58,7 +59,7 @@ class Outline:
             return [_find_column(self.path, self.header, self.dialect.width, name, "labels") for name in named]
         others = [column for column in range(self.dialect.width) if column != self.path_column]
         if self.is_mxnet:
-            return others[1:]
+            return list(range(1, self.path_column))
         others = [column for column in others if not _mostly(_is_image(row[column]) for row in self.rows)]
         if self.header is None:
             others = [column for column in others if any(row[column] for row in self.rows)]
@@ -133,7 +134,7 @@ def _delimited(path: Path, lines: list[str], body: list[str]) -> Dialect | None:
     for delimiter in "\t,;|":
         rows = [_cells(line, Dialect(delimiter, 0)) for line in body]
         width = Counter(map(len, rows)).most_common(1)[0][0]
-        if width < 2:
+        if width < 2 or not any(delimiter in line.strip() for line in lines):  # Tabs may only pad the lines.
             continue
         agreeing = [line for line in lines if len(_cells(line, Dialect(delimiter, 0))) == width]
         if _IMAGE_MENTION.search(body[0]):

@@ -98,7 +98,7 @@ class _Choice:
 
 def _as_in_training(source: Source, path: Path, choice: _Choice) -> Labelling:
     """The classes of `val.csv` numbered as those of the `train.csv` beside it, as with folders."""
-    classes = source.classes
+    training: list[str] = []
     # A neighbour that cannot be read in the same way says nothing about this list.
     with suppress(DataError, OSError, ValueError):
         if training_sibling(path.stem, ["train"]):
@@ -108,8 +108,7 @@ def _as_in_training(source: Source, path: Path, choice: _Choice) -> Labelling:
                 faults = Faults(outline.path, skip=True)
                 table = choice.read(outline, faults, lambda names, lines: None)
                 training, _ = choice.labelling(table, outline, faults, None)
-                classes = inherit_classes(classes, training)
-    if classes == source.classes:
+    if (classes := inherit_classes(source.classes, training, path)) == source.classes:
         return classes, source.labels
     if source.labels.dtype.kind == "i":
         return number_classes(source.classes, source.labels, classes, source.key)

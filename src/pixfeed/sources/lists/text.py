@@ -4,18 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.formats.text_files import open_text
 from pixfeed.sources.names import IMAGE_EXTENSIONS
 from pixfeed.sources.remote.urls import public
 
@@ -59,21 +58,10 @@ class Dialect:
         return (line.rsplit(None, splits) for line in lines)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        with path.open(encoding="utf-8", errors="surrogateescape") as file:
-            line = next((n for n, text in enumerate(file, 1) if re.search("[\udc80-\udcff]", text)), 1)
-        raise DataError(f"{path}, line {line}: the text is not UTF-8. Save the file as UTF-8.") from None
-
-
 def first_lines(path: Path, count: int) -> dict[int, str]:
     """The first lines that are not empty, by number."""
     lines: dict[int, str] = {}
-    with _opened(path) as file:
+    with open_text(path) as file:
         for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:
                 raise DataError(f"{path}, line {number}: longer than {LONGEST_LINE:,} characters, so this is no list.")
@@ -120,7 +108,7 @@ def read_blocks(path: Path, dialect: Dialect, start: int) -> Iterator[Block]:
     marks = f'{delimiter}\n"' if dialect.delimiter else " \t\n"
     unmarked = bytes(set(range(256)) - set(marks.encode()))
     skeleton = (delimiter * (dialect.width - 1) + "\n").encode()
-    with _opened(path) as file:
+    with open_text(path) as file:
         for _ in range(start - 1):
             file.readline()
         line = start

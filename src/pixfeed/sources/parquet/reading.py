@@ -202,7 +202,7 @@ def _labelling(rows: RowGroups, classes: list[str] | None, faults: dict[int, str
         return given_labels(None, classes, len(rows), rows.key)
     table = _read_columns(rows, rows.columns.labels, faults)
     if classes is None and (own := names_in(table.column(0))):
-        classes = inherit_classes(own, _training_names(rows))
+        classes = inherit_classes(own, _training_names(rows), rows.files.names[0])
     return to_labelling(table, rows.columns, classes, rows.key, faults)
 
 

@@ -30,7 +30,7 @@ format: $(DEV)/installed
 $(DEV)/installed: EXTRA := dev
 $(DEMO)/installed: EXTRA := demo
 %/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pixfeed needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "pixfeed needs Python 3.14 or later. Name one, as in: make PYTHON=python3.14")'
 	$(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[$(EXTRA)]"
 	@touch $@

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -19,17 +18,18 @@ class Environment:
     packages: str
     built: str = ""  # compiled here, without its declared dependencies
     borrows_torch: bool = False  # which takes several GB
+    python: str = sys.executable
 
 
 ENVIRONMENTS = {
-    "torch": Environment("torch==2.14.1 torchvision==0.29.1"),
+    "torch": Environment("torch==2.16.0 torchvision==0.29.2"),
     "pillow-simd": Environment("", "pillow-simd==12.1.1.post0", borrows_torch=True),
     "ffcv": Environment(
         "numba==0.68.1 opencv-python-headless==5.1.0.95 assertpy fastargs psutil terminaltables tqdm",
         "ffcv==1.0.2",
         borrows_torch=True,
     ),
-    "datasets": Environment("datasets==5.2.0", borrows_torch=True),
+    "datasets": Environment("datasets==5.3.0", borrows_torch=True),
     "webdataset": Environment("webdataset==1.0.2", borrows_torch=True),
     "transformers": Environment("transformers==5.27.1", borrows_torch=True),
     "ray": Environment("ray[data]==2.61.0", borrows_torch=True),
@@ -37,7 +37,7 @@ ENVIRONMENTS = {
     "dali": Environment("nvidia-dali-cuda130==2.4.0 numpy"),
     "pycocotools": Environment("pycocotools==2.0.11"),
     "spdl": Environment("spdl==0.8.0 numpy"),
-    "mxnet": Environment("mxnet==1.9.1 numpy==1.23.5"),
+    "mxnet": Environment("mxnet==1.9.1 numpy==1.23.5", python="python3.11"),  # That NumPy has no later wheel.
     "tf": Environment("tensorflow-cpu==2.22.1"),
 }
 
@@ -95,20 +95,18 @@ def _set_up(folder: Path, name: str) -> str | None:
     log_path = folder / f"{name}.log"
     print(f"Installing {name} in {home}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
-    # MXNet's NumPy has no wheel for a later Python.
-    python = sys.executable if sys.version_info[:2] == (3, 11) else shutil.which("python3.11") or sys.executable
     install = [home / "bin/python", "-m", "pip", "install"]
     with log_path.open("w") as log:
         run = functools.partial(subprocess.run, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
         try:
-            run([python, "-m", "venv", home])
+            run([environment.python, "-m", "venv", home])
             if environment.packages:
                 run([*install, *environment.packages.split()])
             if environment.built:
                 # A cached wheel may have been built with other flags.
                 variables = os.environ | _build_variables(name, home)
                 run([*install, "--no-deps", "--no-cache-dir", environment.built], env=variables)
-        except subprocess.CalledProcessError:
+        except subprocess.CalledProcessError, FileNotFoundError:
             return f"could not be installed: see {log_path}"
     if environment.borrows_torch:
         Path(_site_packages(home)[0], "torch.pth").write_text(_site_packages(folder / "torch")[0] + "\n")

@@ -63,5 +63,5 @@ def _ask(parent: subprocess.Popen[str], order: str) -> int:
     try:
         os.write(parent.stdin.fileno(), f"{order}\n".encode())
         return int(parent.stdout.readline())
-    except (BrokenPipeError, ValueError):  # An import has failed.
+    except BrokenPipeError, ValueError:  # An import has failed.
         return parent.wait()

@@ -209,7 +209,7 @@ def test_derived_data_is_made_again_only_when_its_files_change(tmp_path):
 
 def test_an_environment_is_ready_when_it_has_the_pinned_versions(tmp_path):
     assert not is_ready(tmp_path, Environment("numpy"))
-    package = tmp_path / "lib/python3.11/site-packages/some_peer-1.0.dist-info"
+    package = tmp_path / "lib/python3.14/site-packages/some_peer-1.0.dist-info"
     package.mkdir(parents=True)
     (package / "METADATA").write_text("Name: some-peer\nVersion: 1.0+cpu\n")
     assert is_ready(tmp_path, Environment("some-peer==1.0"))

@@ -6,6 +6,7 @@ It imports the modules, and then forks a process for each order on its input and
 import contextlib
 import importlib
 import json
+import multiprocessing
 import os
 import pkgutil
 import signal
@@ -41,6 +42,7 @@ def _measure(order: dict[str, Any]) -> NoReturn:
 
 
 def main(*modules: str) -> None:
+    multiprocessing.set_start_method("fork")  # The quickest start for the peers' workers.
     answers = os.dup(1)
     os.dup2(2, 1)  # Some libraries print when they are imported.
     for module in modules:

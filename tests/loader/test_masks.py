@@ -184,7 +184,7 @@ def test_arrays_types_and_tensors():
 def test_subsets_joins_and_broken_masks(data):
     wanted = masks_of(data)
     joined = pickle.loads(pickle.dumps(pf.open([data[5:][::-1], data[[1]]])))
-    assert all(map(np.array_equal, masks_of(joined), [wanted[i] for i in (7, 6, 5, 1)]))
+    assert all(map(np.array_equal, masks_of(joined), [wanted[i] for i in (7, 6, 5, 1)], strict=True))
     with pytest.raises(pf.DataError, match="open all of them with masks="):
         pf.open([data, pf.open([data.key(0)])])
     Path(data.masks[1]).unlink()

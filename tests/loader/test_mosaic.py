@@ -38,7 +38,7 @@ def everything(loader):
 def assert_same(ones, others):
     assert len(ones) == len(others) > 0
     for one, other in zip(ones, others, strict=True):
-        assert all(map(np.array_equal, one, other))
+        assert all(map(np.array_equal, one, other, strict=True))
 
 
 def choices(mosaic, count, length):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".npy", ".npz")
 
 
-def save_batches(calibration: "Calibration", path: str | os.PathLike[str], progress: "Progress | None") -> None:
+def save_batches(calibration: Calibration, path: str | os.PathLike[str], progress: Progress | None) -> None:
     if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
         raise ValueError(f"Cannot write {path}: the name must end in {' or '.join(SUFFIXES)}")
     with write_atomically(path) as file:
@@ -30,7 +30,7 @@ def save_batches(calibration: "Calibration", path: str | os.PathLike[str], progr
             _write(calibration, member, progress)
 
 
-def _write(calibration: "Calibration", file: IO[bytes], progress: "Progress | None") -> None:
+def _write(calibration: Calibration, file: IO[bytes], progress: Progress | None) -> None:
     shape = None
     for number, images in enumerate(calibration.arrays()):
         if shape is None:

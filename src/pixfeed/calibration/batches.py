@@ -80,7 +80,7 @@ class Calibration:
     def __iter__(self) -> Iterator[Feed]:
         return ({self.input_name: images} for images in self.arrays())
 
-    def arrays(self, start: int = 0, stop: int | None = None) -> Generator[NDArray[Any], None, None]:
+    def arrays(self, start: int = 0, stop: int | None = None) -> Generator[NDArray[Any]]:
         """The batches themselves, from number `start` up to `stop`."""
         chosen = self.indices[start * self.batch_size : None if stop is None else stop * self.batch_size]
         if not len(chosen):
@@ -118,7 +118,7 @@ class Calibration:
         if start != self._position:
             self._position, self._stream = start, None
 
-    def held_out(self, count: int | None = None, *, at_most: int | None = None) -> "Calibration":
+    def held_out(self, count: int | None = None, *, at_most: int | None = None) -> Calibration:
         """The same for images that this one leaves: `count` of them, or else whole batches of all, or of `at_most`."""
         if count is not None and at_most is not None:
             raise TypeError("Give count or at_most, not both")
@@ -150,9 +150,9 @@ class Calibration:
         self,
         table: str | os.PathLike[str] | None = None,
         *,
-        model: "Weights | None" = None,
-        upload: "Upload | None" = None,
-    ) -> "Calibrator":
+        model: Weights | None = None,
+        upload: Upload | None = None,
+    ) -> Calibrator:
         """An `IInt8EntropyCalibrator2`. It keeps TensorRT's table in the file `table`, for the weights in `model`."""
         from pixfeed.calibration.tensorrt.cache import TableCache
         from pixfeed.calibration.tensorrt.calibrator import Calibrator
@@ -187,7 +187,7 @@ class Calibration:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_stream": None}
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Calibration":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Calibration:
         return copy.copy(self)  # The data may be gigabytes of pixels, and nothing here changes it.
 
     def __repr__(self) -> str:

@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
             status = _app()(arguments, prog_name="pixfeed", standalone_mode=False)
         return status if isinstance(status, int) else 0
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         return INTERRUPTED
     except typer.TyperException as error:
         command = f"pixfeed {arguments[0]}" if arguments[0] in COMMANDS else "pixfeed"

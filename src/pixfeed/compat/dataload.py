@@ -4,7 +4,7 @@ import os
 import time
 import warnings
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from pixfeed.formats import torch7
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.stats.values import CHANNEL_NAMES
 
-T = TypeVar("T")
 CHECKED_IMAGES = 100
 _KEY = "pixfeed_key"  # The entry of a cache's table that tells what was measured. Torch7 passes over it.
 
@@ -30,7 +29,7 @@ class ImageNormalize:
     """The divisors: 1 for a constant channel."""
     dim: int
 
-    def __call__(self, batch: T) -> T:
+    def __call__[T](self, batch: T) -> T:
         values: Any = batch
         if "float" not in str(getattr(values, "dtype", "")):
             found = getattr(values, "dtype", type(batch).__name__)

@@ -120,7 +120,7 @@ class BatchStream:
     def _left(self) -> int:
         return max(min(self._max_batches - self._read, (len(self._data) - self._position) // self._batch_size), 0)
 
-    def _remaining(self) -> Generator[NDArray[Any], None, None]:
+    def _remaining(self) -> Generator[NDArray[Any]]:
         part = self._data[self._position : self._position + self._left() * self._batch_size]
         return _batches(single_pass(part, self.recipe, self._batch_size, self._threads, "skip"), self._list)
 
@@ -160,7 +160,7 @@ class Int8EntropyCalibrator(Calibrator):
         super().__init__(stream._remaining, stream.get_batch_size(), input_name, cache, upload, read_cache)
 
 
-def _batches(loader: pf.Loader, image_list: FilePath) -> Generator[NDArray[Any], None, None]:
+def _batches(loader: pf.Loader, image_list: FilePath) -> Generator[NDArray[Any]]:
     """Any image that the loader skips is an error here, with a remedy that tkDNN's users have."""
     with loader:
         delivered = 0

@@ -26,7 +26,7 @@ def header_of(data: bytes) -> Header:
         return Header(name, max(values.shape[:2]), "RGB", raster.opacity is not None)
     try:
         image = open_as(name, data)
-    except (DecodeError, ImportError):
+    except DecodeError, ImportError:
         raise
     except Exception as error:  # plugins raise all kinds on bad bytes
         raise DecodeError(f"is damaged or cut short: its {name} header cannot be read") from error

@@ -37,7 +37,7 @@ def reporting(name: str, data: bytes) -> Iterator[None]:
     """Turn what Pillow raises on a file of this format into a `DecodeError`."""
     try:
         yield
-    except (DecodeError, ImportError):
+    except DecodeError, ImportError:
         raise
     except Exception as error:  # plugins raise all kinds on bad bytes
         reason = " ".join(str(error).split()) or type(error).__name__

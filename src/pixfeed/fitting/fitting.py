@@ -47,7 +47,7 @@ def fit_stats(
     threads: int | None = None,
     on_error: str = "raise",
     progress: Callable[[int, int], object] | None = None,
-    walk: "Walk | None" = None,
+    walk: Walk | None = None,
 ) -> Stats:
     """The mean and the std of each channel over all pixels, in RGB order: 0–1, or a float array's own units.
 
@@ -79,7 +79,7 @@ def fit_stats(
     on_failure = skipped.append if skips else None
 
     @once
-    def measurer() -> "Measurer":
+    def measurer() -> Measurer:
         from pixfeed.fitting.measuring import Measurer  # It loads Numba, which a hit does not need.
 
         return Measurer(source, measured, threads, walk, *extras)
@@ -144,7 +144,7 @@ def _opened(data: Any) -> Source:
     except DataError as error:
         try:  # Labels play no part here, so unclear ones are no reason to stop.
             source = sources.open(data, labels=False)
-        except (DataError, TypeError, ValueError):
+        except DataError, TypeError, ValueError:
             raise error from None
     if not len(source):
         raise ValueError("The source has no samples, so there is nothing to measure")

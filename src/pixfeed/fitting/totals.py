@@ -69,7 +69,7 @@ class Totals:
         self.count, self.pixels = self.count + len(indices), self.pixels + int(pixels.sum())
         return ~sound
 
-    def add(self, other: "Totals") -> None:
+    def add(self, other: Totals) -> None:
         if not other.count:
             return
         if other._image is not None:  # float64 holds sums of levels exactly, up to 10¹³ images.

@@ -45,7 +45,7 @@ def entries(stream: BinaryIO, size: int, name: str) -> Iterator[Entry]:
             seen.add(number)
             stream.seek(start)
             children, found = _read_page(stream.read(page_size), number)
-        except (ValueError, struct.error):
+        except ValueError, struct.error:
             problem = f"is cut short: the file ends after {size:,} bytes" if start >= size - page_size else "is damaged"
             if number == root:
                 raise damaged(name, f"has lost its root page {root:,}, which {problem}") from None

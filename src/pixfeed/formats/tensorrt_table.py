@@ -29,14 +29,14 @@ class Table:
         return {name: INT8_MAX * scale for name, scale in self.scales.items()}
 
     @staticmethod
-    def load(path: FilePath) -> "Table":
+    def load(path: FilePath) -> Table:
         return Table.from_bytes(read_file(path), path)
 
     def save(self, path: FilePath) -> None:
         write_file(path, self.to_bytes())
 
     @staticmethod
-    def from_bytes(data: bytes, name: FilePath = "The table") -> "Table":
+    def from_bytes(data: bytes, name: FilePath = "The table") -> Table:
         def malformed(number: int, problem: str) -> DataError:
             return DataError(f"{name}, line {number}: {problem}. Mend the table, or delete it and calibrate again.")
 

@@ -42,13 +42,13 @@ class _Element:
     tag: str
     line: int
     pieces: list[str] = field(default_factory=list)
-    children: list["_Element"] = field(default_factory=list)
+    children: list[_Element] = field(default_factory=list)
 
     @property
     def text(self) -> str:
         return "".join(self.pieces).strip()
 
-    def find(self, tag: str) -> "_Element | None":
+    def find(self, tag: str) -> _Element | None:
         for child in self.children:
             if child.tag == tag:
                 return child
@@ -91,7 +91,7 @@ def _parse(data: bytes) -> _Element:
         parser.Parse(data, True)
     except expat.ExpatError as error:
         raise _Flaw(error.lineno, f"this is not XML in UTF-8 ({expat.ErrorString(error.code)})") from None
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         raise _Flaw(1, "its encoding cannot be read: save it as UTF-8") from None
     finally:
         parser.StartElementHandler = parser.EntityDeclHandler = parser.SkippedEntityHandler = None  # They form a cycle.

@@ -43,7 +43,7 @@ def read_config(path: Path) -> Config:
         flaw = f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: this is not YAML ({error.problem})"
     except yaml.reader.ReaderError as error:
         flaw = f"line {text.count(chr(10), 0, error.position) + 1}: this is not YAML ({error.reason})"
-    except (RecursionError, ValueError, OverflowError):
+    except RecursionError, ValueError, OverflowError:
         flaw = "line 1: the file is nested too deeply, or holds an escape that is no character"
     except _Flaw as error:
         flaw = str(error)

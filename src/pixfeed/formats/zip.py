@@ -26,7 +26,7 @@ def members(stream: BinaryIO, size: int) -> Iterator[Member]:
     try:
         with zipfile.ZipFile(stream) as archive:
             entries, directory = sorted(archive.infolist(), key=lambda entry: entry.header_offset), archive.start_dir
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error):
+    except zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, struct.error:
         yield from _without_directory(stream, size)
         return
     limits = [*(entry.header_offset for entry in entries[1:]), directory]

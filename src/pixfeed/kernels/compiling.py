@@ -6,19 +6,17 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from llvmlite import binding
 from numba import config, njit
 from numba.core import event
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 # Kernels get all their memory from the caller, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": False}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` for other kernels to call."""
     return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
@@ -45,7 +43,7 @@ class Entry:
         with event.install_listener("numba:compile", _Notice()):
             try:
                 self.dispatcher.compile(signature)
-            except (OSError, RuntimeError):
+            except OSError, RuntimeError:
                 if not self.dispatcher.overloads:  # Otherwise only saving failed, or another thread came first.
                     raise
         self.dispatcher.disable_compile()

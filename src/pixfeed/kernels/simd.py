@@ -38,8 +38,8 @@ def _call(name: str, result: Any, *arguments: Any) -> Any:
     return _code.call(cgutils.get_or_insert_function(_code.module, signature, name), arguments)
 
 
-def _arithmetic(signed: str, unsigned: str = "", floating: str = "") -> Callable[["Value", Any], "Value"]:
-    def apply(self: "Value", other: Any) -> "Value":
+def _arithmetic(signed: str, unsigned: str = "", floating: str = "") -> Callable[[Value, Any], Value]:
+    def apply(self: Value, other: Any) -> Value:
         left, right = self.raw, self.like(other).raw
         if self.dtype.kind == "f":
             return Value(getattr(_code, floating)(left, right, flags=["contract"]), self.dtype)
@@ -49,8 +49,8 @@ def _arithmetic(signed: str, unsigned: str = "", floating: str = "") -> Callable
     return apply
 
 
-def _comparison(symbol: str) -> Callable[["Value", Any], "Value"]:
-    def apply(self: "Value", other: Any) -> "Value":
+def _comparison(symbol: str) -> Callable[[Value, Any], Value]:
+    def apply(self: Value, other: Any) -> Value:
         compare = {"f": _code.fcmp_ordered, "i": _code.icmp_signed}.get(self.dtype.kind, _code.icmp_unsigned)
         return Value(compare(symbol, self.raw, self.like(other).raw), bool)
 
@@ -75,17 +75,17 @@ class Value:
     __ge__ = _comparison(">=")
     equals = _comparison("==")
 
-    def __rsub__(self, other: float) -> "Value":
+    def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value is not known at compile time: use `when` or `where`")
 
-    def like(self, other: Any) -> "Value":
+    def like(self, other: Any) -> Value:
         """`other` with this one's type and lanes."""
         return constant(other, self.dtype, self.lanes)
 
-    def to(self, dtype: DTypeLike) -> "Value":
+    def to(self, dtype: DTypeLike) -> Value:
         """Convert each lane. Floats go to integers toward zero, and must fit."""
         old, new = self.dtype, np.dtype(dtype)
         if old.kind == "f":
@@ -96,41 +96,41 @@ class Value:
             name = "trunc" if new.itemsize < old.itemsize else "sext" if old.kind == "i" else "zext"
         return Value(getattr(_code, name)(self.raw, _llvm_type(new, self.lanes)), new)
 
-    def view(self, dtype: DTypeLike) -> "Value":
+    def view(self, dtype: DTypeLike) -> Value:
         """The same bits as lanes of another type, little-endian."""
         new = np.dtype(dtype)
         return Value(_code.bitcast(self.raw, _llvm_type(new, self.lanes * self.dtype.itemsize // new.itemsize)), new)
 
-    def where(self, then: "Value", otherwise: Any) -> "Value":
+    def where(self, then: Value, otherwise: Any) -> Value:
         return Value(_code.select(self.raw, then.raw, then.like(otherwise).raw), then.dtype)
 
-    def at_most(self, limit: "Value | float") -> "Value":
+    def at_most(self, limit: Value | float) -> Value:
         return (self < limit).where(self, limit)
 
-    def at_least(self, limit: "Value | float") -> "Value":
+    def at_least(self, limit: Value | float) -> Value:
         return (self > limit).where(self, limit)
 
-    def clamp(self, low: Any, high: Any) -> "Value":
+    def clamp(self, low: Any, high: Any) -> Value:
         return self.at_least(low).at_most(high)
 
-    def pick(self, lanes: Iterable[int], second: "Value | None" = None) -> "Value":
+    def pick(self, lanes: Iterable[int], second: Value | None = None) -> Value:
         """The given lanes, where those of `second` are numbered on from this one's."""
         order = constant(list(lanes), np.int32)
         return Value(_code.shuffle_vector(self.raw, (self if second is None else second).raw, order.raw), self.dtype)
 
-    def lane(self, index: int) -> "Value":
+    def lane(self, index: int) -> Value:
         return Value(_code.extract_element(self.raw, _I32(index)), self.dtype)
 
-    def first_true(self) -> "Value":
+    def first_true(self) -> Value:
         """The first true lane, or the number of lanes."""
         mask = _code.bitcast(self.raw, ir.IntType(self.lanes))
         count = _code.cttz(mask, cgutils.false_bit)
         return Value((_code.zext if self.lanes < 64 else _code.trunc)(count, _I64), np.int64)
 
-    def byte_swapped(self) -> "Value":
+    def byte_swapped(self) -> Value:
         return Value(_code.bswap(self.raw), self.dtype)
 
-    def opaque(self) -> "Value":
+    def opaque(self) -> Value:
         """The same value, which the optimiser cannot see through."""
         slot = cgutils.alloca_once(_code, self.raw.type)
         _code.store(self.raw, slot)
@@ -173,7 +173,7 @@ class Pointer:
         self.dtype = np.dtype(dtype)
         self.raw = _code.bitcast(raw, _llvm_type(self.dtype).as_pointer())
 
-    def __add__(self, count: Any) -> "Pointer":
+    def __add__(self, count: Any) -> Pointer:
         return Pointer(_code.gep(self.raw, [constant(count).raw]), self.dtype)
 
     def __getitem__(self, index: Any) -> Any:
@@ -183,7 +183,7 @@ class Pointer:
     def __setitem__(self, index: Any, value: Any) -> None:
         self.store(index, constant(value, self.dtype))
 
-    def view(self, dtype: DTypeLike) -> "Pointer":
+    def view(self, dtype: DTypeLike) -> Pointer:
         return Pointer(self.raw, dtype)
 
     def address(self) -> Value:

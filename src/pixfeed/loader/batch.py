@@ -41,7 +41,7 @@ class Batch(DetectionMethods):
     def _views(self) -> list[NDArray[Any]]:
         return self.images if isinstance(self.images, list) else [self.images]
 
-    def to(self, device: Any, non_blocking: bool = False) -> "Batch":
+    def to(self, device: Any, non_blocking: bool = False) -> Batch:
         """This batch as PyTorch tensors on `device`. Lightning and Accelerate move batches through it."""
         from pixfeed.loader.tensors import moved
 

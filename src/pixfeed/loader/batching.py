@@ -23,7 +23,7 @@ class Batcher:
     shape: tuple[int, ...] | None  # of every result, if that is known
     pad: int  # what the sides are multiples of, or 0
 
-    def batches(self, block: "Block", order: Order, start: int, stop: int, on_failure: OnFailure) -> list[Batch]:
+    def batches(self, block: Block, order: Order, start: int, stop: int, on_failure: OnFailure) -> list[Batch]:
         """One batch, or none if all of it is skipped."""
         valid = order.valid(start, stop)
         rows: Any = slice(start - block.start, stop - block.start)

@@ -27,12 +27,12 @@ class Blocks:
     window: int  # how many are open at a time
 
     @classmethod
-    def of(cls, numbers: Indices, window: int) -> "Blocks":
+    def of(cls, numbers: Indices, window: int) -> Blocks:
         _, dense, sizes = np.unique(numbers, return_inverse=True, return_counts=True)
         return cls(dense.astype(np.min_scalar_type(len(sizes))), sizes, window)
 
     @classmethod
-    def of_source(cls, data: Source, memory: int | None = None) -> "Blocks | None":
+    def of_source(cls, data: Source, memory: int | None = None) -> Blocks | None:
         """With a window of `memory` bytes. By default it grows where each block holds only a few of many classes."""
         if (numbers := data.blocks()) is None:
             return None

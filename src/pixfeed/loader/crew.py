@@ -23,7 +23,7 @@ FORK_SECONDS = 2.0
 class Task:
     """`work` is given the thread's workspace, and a function that says whether to give up."""
 
-    def __init__(self, work: Callable[["Workspace", Callable[[], bool]], None]) -> None:
+    def __init__(self, work: Callable[[Workspace, Callable[[], bool]], None]) -> None:
         self.work = work
         self.error: BaseException | None = None
         self.running = threading.Lock()
@@ -72,7 +72,7 @@ class _Shared:
         self.threads: list[threading.Thread | None] = [None] * size
         self.stopped, self.process, self.is_awaited = False, os.getpid(), is_awaited
 
-    def serve(self, workspace: "Workspace") -> None:
+    def serve(self, workspace: Workspace) -> None:
         try:
             while (task := self.tasks.get(timeout=IDLE_SECONDS)) and not self.stopped:
                 _guard.enter(self.is_awaited)
@@ -127,7 +127,7 @@ class Crew:
     def tally(self) -> Counter[str]:
         return sum((Counter(dict(workspace.tally)) for workspace in self._workspaces), Counter())
 
-    def submit(self, work: Callable[["Workspace", Callable[[], bool]], None]) -> Task:
+    def submit(self, work: Callable[[Workspace, Callable[[], bool]], None]) -> Task:
         self._check_not_stopped()
         self._shared.tasks.put(task := Task(work))
         self._hire(1)
@@ -158,7 +158,7 @@ class Crew:
                     self._shared.threads[i], count = thread, count - 1
                     thread.start()
 
-    def _new_workspace(self) -> "Workspace":
+    def _new_workspace(self) -> Workspace:
         from pixfeed.rendering.memory import aligned_bytes
         from pixfeed.rendering.workspace import Workspace
 

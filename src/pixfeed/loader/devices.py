@@ -74,7 +74,7 @@ class Delivery:
         array: NDArray[np.uint8] = memory.numpy()
         return array
 
-    def __call__(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
+    def __call__(self, steps: Generator[Step]) -> Generator[Step]:
         if not self.is_cuda:
             return self._at_once(steps)
         device: Any = self.device
@@ -83,7 +83,7 @@ class Delivery:
             self._streams[index] = torch.cuda.Stream(index)
         return one_ahead(steps, lambda batch: _CudaCopy(batch, self._streams[index]))
 
-    def _at_once(self, steps: Generator[Step, None, None]) -> Generator[Step, None, None]:
+    def _at_once(self, steps: Generator[Step]) -> Generator[Step]:
         is_here = self.device is None or self.device.type == "cpu"
         with closing(steps):
             for batches, position in steps:
@@ -91,7 +91,7 @@ class Delivery:
                 yield batches, position
 
 
-def one_ahead(steps: Generator[Step, None, None], begin: Callable[[Batch], Copy]) -> Generator[Step, None, None]:
+def one_ahead(steps: Generator[Step], begin: Callable[[Batch], Copy]) -> Generator[Step]:
     """Each batch is copied while the loop works on the one before. An error still comes when its batch is due."""
     copies: list[tuple[Copy, int]] = []
     try:

@@ -15,7 +15,7 @@ OnFailure = Callable[[Skipped], object] | None
 """Takes each sample that is left out. With None, the first one raises."""
 
 
-def report(data: Source, index: int, failure: "Failure", on_failure: OnFailure) -> None:
+def report(data: Source, index: int, failure: Failure, on_failure: OnFailure) -> None:
     key = data.key(index)
     name = f"Sample {index} ({key})"
     failure.raise_own_error(name)

@@ -25,14 +25,14 @@ class FeedKeeper:
     def total(self) -> Counter[str]:
         return sum((feed.crew.tally for feed in self._running), self.tally)
 
-    def begin(self, new_line: NewLine, order: Order, epoch: int, first: int) -> "Feed":
+    def begin(self, new_line: NewLine, order: Order, epoch: int, first: int) -> Feed:
         """The guess if it was right, and otherwise a new feed."""
         guess, self.guess = self.guess, None
         if guess and not first and _serves(guess.line, order) and guess.continues_with(order, epoch):
             return guess
         return self.replace(guess, new_line, order, epoch, first)
 
-    def replace(self, old: "Feed | None", new_line: NewLine, order: Order, epoch: int, start: int) -> "Feed":
+    def replace(self, old: Feed | None, new_line: NewLine, order: Order, epoch: int, start: int) -> Feed:
         from pixfeed.loader.feed import Feed
 
         self.retire(old)
@@ -41,11 +41,11 @@ class FeedKeeper:
         self._running.add(feed := Feed(self._line, order, epoch, start))
         return feed
 
-    def hand_on(self, feed: "Feed") -> None:
+    def hand_on(self, feed: Feed) -> None:
         self.retire(self.guess)
         self.guess = feed
 
-    def retire(self, feed: "Feed | None") -> None:
+    def retire(self, feed: Feed | None) -> None:
         if feed and feed in self._running:
             self._running.discard(feed)
             feed.stop()
@@ -60,6 +60,6 @@ class FeedKeeper:
         return FeedKeeper, (self.tally,)
 
 
-def _serves(line: "Line", order: Order) -> bool:
+def _serves(line: Line, order: Order) -> bool:
     """The ranks can change between passes, as when Lightning starts its processes."""
     return (line.settings.order.rank, line.settings.order.world_size) == (order.rank, order.world_size)

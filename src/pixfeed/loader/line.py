@@ -44,7 +44,7 @@ class Settings:
     readers: int
     allocate: Allocate | None = None  # memory for batches, if not the usual
     spares: int = 0  # further threads, while the loop is busy
-    cache: "OpenCache | None" = None  # If there is one, `data` is its.
+    cache: OpenCache | None = None  # If there is one, `data` is its.
     views: Shapes = ()
     mixer: Mixer | None = None
 

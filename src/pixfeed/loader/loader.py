@@ -213,7 +213,7 @@ class Loader:
 
         self._schedule.load(restored(state_dict, self._schedule, self._identified()))
 
-    def _identified(self) -> "Identity":
+    def _identified(self) -> Identity:
         from pixfeed.loader.state import Identity
 
         self._identity = self._identity or Identity.of(self.data)
@@ -231,7 +231,7 @@ class Loader:
                 self._keeper.tally["worked"] += (asked := perf_counter_ns()) - handed
         schedule.reach(order, epoch, len(order))
 
-    def _steps(self, order: Order, epoch: int, first: int) -> Generator[Step, None, None]:
+    def _steps(self, order: Order, epoch: int, first: int) -> Generator[Step]:
         count, delivered = len(order), False
         if first >= count:
             return
@@ -263,7 +263,7 @@ class Loader:
     def _skip(self, skipped: Skipped) -> None:
         self._skipped[skipped.index] = skipped
 
-    def _stand_in(self, feed: "Feed", order: Order, position: int) -> list[Batch]:
+    def _stand_in(self, feed: Feed, order: Order, position: int) -> list[Batch]:
         """For a batch that was skipped whole. A rank that took one step fewer would leave the others waiting."""
         if not order.even or order.world_size == 1:
             return []
@@ -273,7 +273,7 @@ class Loader:
         batches[0].valid[:] = False
         return batches
 
-    def _new_line(self, order: Order) -> "Line":
+    def _new_line(self, order: Order) -> Line:
         from pixfeed.loader.line import Line, Settings
 
         shape, pad = self._batcher.shape, self._batcher.pad
@@ -309,7 +309,7 @@ class Loader:
         return f"<Loader: {count}batches of {self.batch_size} from {self.data!r}, {self.recipe!r}>"
 
 
-def _delivery(to: str | None, device: Any) -> "Delivery | None":
+def _delivery(to: str | None, device: Any) -> Delivery | None:
     to = ("numpy" if device is None else "torch") if to is None else choice("to", to, ("numpy", "torch"))
     if to == "numpy":
         if device is not None:

@@ -21,7 +21,7 @@ def size_axes(layout: str) -> slice:
 
 def padded(images: Sequence[NDArray[Any]], layout: str, multiple: int, fill: int = 0) -> NDArray[Any]:
     """Each image at the top left, and `fill` below it and to its right."""
-    shape, axes = np.max([image.shape for image in images], axis=0), size_axes(layout)
+    shape, axes = np.array([image.shape for image in images], np.int64).max(axis=0), size_axes(layout)
     shape[axes] += -shape[axes] % multiple
     if isinstance(images, np.ndarray) and images.shape[1:] == tuple(shape):
         return images

@@ -24,7 +24,7 @@ class Profile:
     """How many came from the loader's cache."""
 
     @classmethod
-    def of(cls, tally: Counter[str]) -> "Profile":
+    def of(cls, tally: Counter[str]) -> Profile:
         seconds = {stage: tally[stage] / 1e9 for stage in STAGES}
         return cls(seconds, tally["fast"], tally["slow"], tally["waited"] / 1e9, tally["worked"] / 1e9, tally["cached"])
 
@@ -33,7 +33,7 @@ class Profile:
         """The part of the loop's time that a loader of unlimited speed would save, from 0 to 1."""
         return self.waited / ((self.waited + self.worked) or 1)
 
-    def __sub__(self, earlier: "Profile") -> "Profile":
+    def __sub__(self, earlier: Profile) -> Profile:
         return Profile(
             {stage: total - earlier.seconds[stage] for stage, total in self.seconds.items()},
             self.fast_files - earlier.fast_files,

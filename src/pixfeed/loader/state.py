@@ -29,7 +29,7 @@ class Identity(msgspec.Struct, frozen=True):
     images: list[int]  # checksums of a few, unless they would have to be downloaded
 
     @classmethod
-    def of(cls, data: Source) -> "Identity":
+    def of(cls, data: Source) -> Identity:
         boxes = data.annotations(np.arange(len(data), dtype=np.int64)) if data.has_boxes else None
         listing = hashlib.sha256(np.asarray(data.labels if boxes is None else boxes.labels, "<f8").tobytes())
         names = (data.key(i).replace("\\", "/").rpartition("/")[2] for i in spread(len(data), NAMES_COMPARED))
@@ -38,7 +38,7 @@ class Identity(msgspec.Struct, frozen=True):
         images = [zlib.crc32(content) for one in chosen[:, None] for content in _contents(data.locate(one))]
         return cls(len(data), listing.hexdigest()[:32], images)
 
-    def difference(self, saved: "Identity") -> str | None:
+    def difference(self, saved: Identity) -> str | None:
         if saved.samples != self.samples:
             return f"it had {saved.samples:,} samples, and this has {self.samples:,}"
         if saved.listing != self.listing:

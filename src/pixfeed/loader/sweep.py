@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,7 @@ from pixfeed.sources import Source
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.stored import Stored
 
-T = TypeVar("T")
-Walk = Callable[..., Generator[Any, None, None]]
+Walk = Callable[..., Generator[Any]]
 """`sweep`, or something with its arguments that runs the chunks elsewhere. Work and results must then pickle."""
 _Locate = Callable[[Workspace], Stored | None]
 
@@ -77,7 +76,7 @@ class _Job:
     result: Any = None
 
 
-def sweep(
+def sweep[T](
     data: Source,
     work: Callable[[Chunk], T],
     *,
@@ -86,7 +85,7 @@ def sweep(
     chunk_size: int | None = None,
     on_failure: OnFailure = None,
     progress: Callable[[int, int], object] | None = None,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """Run `work` on every chunk of `indices` (by default, all samples), and yield its results in their order.
 
     A failed sample raises, or else goes to `on_failure`. That and `progress(done, total)` run on the caller's thread,

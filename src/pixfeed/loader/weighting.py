@@ -17,7 +17,7 @@ def checked_weights(weights: Any, data: Source) -> NDArray[np.float64]:
         return _balanced(data)
     try:
         values = np.asarray(weights, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f'weights must be "balanced" or one number for each sample, got {weights!r:.60}') from None
     if values.shape != (len(data),):
         raise ValueError(

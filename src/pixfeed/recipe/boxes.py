@@ -47,22 +47,22 @@ class Boxes:
     origins: NDArray[np.int64]  # a number that stays with each box, to find its label by
 
     @classmethod
-    def around(cls, size: Pairs) -> "Boxes":
+    def around(cls, size: Pairs) -> Boxes:
         """One box for each image, around all of it."""
         corners, each = np.zeros((len(size), 4)), np.arange(len(size))
         corners[:, 2:] = size[:, ::-1]
         return cls(corners, each, each)
 
-    def only(self, kept: Any) -> "Boxes":
+    def only(self, kept: Any) -> Boxes:
         return self if kept.all() else Boxes(self.corners[kept], self.owners[kept], self.origins[kept])
 
-    def clipped(self, size: Pairs) -> "Boxes":
+    def clipped(self, size: Pairs) -> Boxes:
         """Without what lies outside the images, and without the boxes of which nothing is left."""
         corners = np.minimum(np.maximum(self.corners.reshape(-1, 2, 2), 0), size[self.owners, None, ::-1])
         is_left = (corners[:, 1] - corners[:, 0] > SLIVER).all(axis=1)
         return Boxes(corners.reshape(-1, 4), self.owners, self.origins).only(is_left)
 
-    def moved(self, move: Move) -> "Boxes":
+    def moved(self, move: Move) -> Boxes:
         if move.warp is None:
             points = self.corners.reshape(-1, 2, 2) * self._each(move.scale) + self._each(move.shift)
             points.sort(axis=1)

@@ -68,7 +68,7 @@ class Draws:
         """For `keys_of_views`: which view each is."""
         return (self._keys & VIEW_MASK).astype(np.int64)
 
-    def nested(self, number: int) -> "Draws":
+    def nested(self, number: int) -> Draws:
         """For a step inside this one. Its keys come from the far end of this step's counters."""
         return Draws(mix(self._keys + (self._end - number) * _GOLDEN % 2**64), 0)
 

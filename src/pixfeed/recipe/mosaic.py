@@ -69,7 +69,7 @@ class Mosaic(Filling):
     def plan(self, plan: Plan, draws: Draws) -> None:
         raise ValueError(f"{self} needs other images. Use a Loader or pf.preview, or recipe.for_eval() for one image")
 
-    def tiles(self, keys: Keys) -> "Tiles":
+    def tiles(self, keys: Keys) -> Tiles:
         draw, half, side = Draws(keys, 0).uniform(6), -(-self.size // 2), self.fixed_size[0]
         is_mosaic, zoom = draw[:, :1] < self.p, between(self.scale, draw[:, 1:2])
         centre = np.where(is_mosaic, np.floor(between((half, 2 * self.size - half), draw[:, 2:4])), self.size)

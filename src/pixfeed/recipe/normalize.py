@@ -139,7 +139,7 @@ class Normalize(Step):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Normalize) and all(
-            map(np.array_equal, self.arguments().values(), other.arguments().values())
+            map(np.array_equal, self.arguments().values(), other.arguments().values(), strict=True)
         )
 
     def __hash__(self) -> int:

@@ -23,7 +23,7 @@ class Affine:
     image: NDArray[np.float32] | None = None  # (C, H, W)
     image_gain: Any = 1.0
 
-    def then(self, other: "Affine") -> "Affine":
+    def then(self, other: Affine) -> Affine:
         """`other` must have no image."""
         return Affine(
             self.gain * other.gain, self.bias * other.gain + other.bias, self.image, self.image_gain * other.gain
@@ -128,7 +128,7 @@ class Pass:
         self._shift(before)
         self.size, self.padding, self.pads_last = self.size + added, (mode, fill), self.affine is not None
 
-    def narrow_to(self, following: "Pass") -> None:
+    def narrow_to(self, following: Pass) -> None:
         """If all the operations are local, make only the part that the next pass reads."""
         if not (self.holds(Operation) and all(edit.is_local for edit in self.edits)):
             return

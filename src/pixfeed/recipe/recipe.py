@@ -82,7 +82,7 @@ class Recipe:
 
     def prepare(
         self, image: Any, boxes: Any = None, seed: int | None = None, *, mask: Any = None, ignore: int | None = None
-    ) -> "Prepared":
+    ) -> Prepared:
         """Like calling the recipe, for detection: the result has `.image`, `.boxes` and `.to_source(predictions)`.
 
         `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it. A `mask` is a path, an (H, W)
@@ -101,19 +101,19 @@ class Recipe:
         return bool(self.steps) and self.steps[-1].mixes
 
     @cached_property
-    def view_recipes(self) -> tuple["Recipe", ...]:
+    def view_recipes(self) -> tuple[Recipe, ...]:
         """If a step makes several views: for each, all that it goes through."""
         before, ways = self._forked()
         return tuple(Recipe(*before, *way, **self.options()) for way in ways)
 
     @cached_property
-    def trunks(self) -> tuple["Recipe", ...]:
+    def trunks(self) -> tuple[Recipe, ...]:
         """What the views share, as planar results: for 8-bit images, and for float ones."""
         forms: list[dict[str, Any]] = [{"dtype": dtype, "layout": "CHW"} for dtype in ("uint8", "float32")]
         return tuple(Recipe(*self._forked()[0], **self.options() | form) for form in forms)
 
     @cached_property
-    def branches(self) -> list[tuple["Recipe", list[int]]]:
+    def branches(self) -> list[tuple[Recipe, list[int]]]:
         """What follows the trunk, with the numbers of the views that take it."""
         numbers: dict[int, list[int]] = {}
         for number, way in enumerate(ways := self._forked()[1]):
@@ -154,7 +154,7 @@ class Recipe:
         decoding = {name: getattr(self.decoding, name) for name in DecodeOptions.__slots__}
         return {"dtype": self.dtype, "layout": self.layout, "channels": self.channels, **decoding}
 
-    def for_eval(self) -> "Recipe":
+    def for_eval(self) -> Recipe:
         """The fixed counterpart: a random resized crop to 224 becomes 256 and a centre crop, and flips go."""
         return Recipe(*(fixed for step in self.steps for fixed in step.for_eval()), **self.options())
 
@@ -164,13 +164,13 @@ class Recipe:
         save_recipe(self, path)
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Recipe":
+    def load(path: str | os.PathLike[str]) -> Recipe:
         from pixfeed.recipe.files import load_recipe
 
         return load_recipe(path)
 
     @staticmethod
-    def from_pretrained(name: str | os.PathLike[str], *, use_test_size: bool = False, **options: Any) -> "Recipe":
+    def from_pretrained(name: str | os.PathLike[str], *, use_test_size: bool = False, **options: Any) -> Recipe:
         """The evaluation recipe of a Hugging Face or timm model, from its hub name, its folder or its config file.
 
         `use_test_size` is timm's. `options` are those of `Recipe`, such as `dtype`, but not `channels`.

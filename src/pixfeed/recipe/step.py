@@ -56,7 +56,7 @@ class Step(ABC):
         return False
 
     @property
-    def views(self) -> tuple[tuple["Step", ...], ...]:
+    def views(self) -> tuple[tuple[Step, ...], ...]:
         """If it makes several results of each image, the steps of each."""
         return ()
 
@@ -77,7 +77,7 @@ class Step(ABC):
             size = plan.size[0, 0].item(), plan.size[0, 1].item()
         return self.fixed_size or (None if self.varies_size else size)
 
-    def for_eval(self) -> tuple["Step", ...]:
+    def for_eval(self) -> tuple[Step, ...]:
         return (self,)
 
     def check(self, channels: str, count: int | None, levels: bool) -> None:  # noqa: B027

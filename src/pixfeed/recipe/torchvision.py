@@ -66,5 +66,5 @@ def _written(transform: Any) -> str | None:
         if step is Normalize and max(given["mean"]) > 1:
             given["scale"] = 1
         return f"pf.{step(**given)!r}"
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

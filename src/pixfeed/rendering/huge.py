@@ -41,7 +41,7 @@ class Turn:
                     raise Cancelled
             _budget.taken, self._pixels = _budget.taken + pixels, pixels
 
-    def __enter__(self) -> "Turn":
+    def __enter__(self) -> Turn:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:

@@ -11,7 +11,7 @@ CACHE_LINE = 64
 
 def address_of(array: NDArray[Any]) -> int:
     if array.flags.carray and array.size:  # This way takes a third of the time.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     return array.ctypes.data
 
 

@@ -35,7 +35,7 @@ class _Cut:
     tracked: Tracked | None
 
     @classmethod
-    def of(cls, request: Request, sink: IntoOwnArrays, numbers: Rows) -> "_Cut":
+    def of(cls, request: Request, sink: IntoOwnArrays, numbers: Rows) -> _Cut:
         rows, tracker = [row for row in range(len(numbers)) if row not in request.failures], request.tracker
         masks = [tracker.masks.results[row] for row in rows] if tracker and tracker.masks else []
         tracked = tracker.result(np.array(rows, np.int64)) if tracker else None
@@ -68,7 +68,7 @@ class Mosaics:
     @classmethod
     def of(
         cls, recipe: Recipe, data: Source, render: Render = render_plainly, seek_memory: SeekMemory | None = None
-    ) -> "Mosaics | None":
+    ) -> Mosaics | None:
         """None if the recipe has no mosaic. `render` draws the photos."""
         return cls(mosaic, recipe, data, render, seek_memory) if (mosaic := mosaic_of(recipe.steps)) else None
 

@@ -158,7 +158,7 @@ class Request:
                 self._fail(row, data)
                 return []
             picture = decode_with_pillow(data, self.recipe.decoding, alpha=self.recipe.channels == "RGBA")
-        except (Cancelled, FileChanged):
+        except Cancelled, FileChanged:
             raise
         except (DataError, OSError) as error:
             self._fail(row, error)

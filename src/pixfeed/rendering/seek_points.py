@@ -18,7 +18,7 @@ class SeekSlots:
     memory: object  # kept alive
     min_pixels: int = 0  # Smaller images leave their slots untouched.
 
-    def of_pictures(self, pictures: NDArray[np.int64], count: int) -> "SeekSlots":
+    def of_pictures(self, pictures: NDArray[np.int64], count: int) -> SeekSlots:
         """For samples that are parts of `count` images: the same memory, shared out among those."""
         return self.memory.slots(pictures, count) if isinstance(self.memory, SeekMemory) else self
 

@@ -33,11 +33,11 @@ class Tracked:
     matrices: Floats  # as `Plan.matrices`
     content: NDArray[np.float32]  # as `Plan.content`
 
-    def take(self, rows: Rows) -> "Tracked":
+    def take(self, rows: Rows) -> Tracked:
         return Tracked(self.annotations.take(rows), self.source_sizes[rows], self.matrices[rows], self.content[rows])
 
     @classmethod
-    def join(cls, parts: list["Tracked"]) -> "Tracked":
+    def join(cls, parts: list[Tracked]) -> Tracked:
         columns = zip(*((part.source_sizes, part.matrices, part.content) for part in parts), strict=True)
         return cls(Annotations.join([part.annotations for part in parts]), *map(np.concatenate, columns))
 
@@ -54,7 +54,7 @@ class Tracker:
         upright: bool,
         reports: bool,
         picture_count: int = 0,
-        masks: "MaskTracker | None" = None,
+        masks: MaskTracker | None = None,
     ) -> None:
         self.masks = masks
         self._adopted: dict[int, tuple[Tracked, int]] = {}  # by row: what another tracker found, and the row there
@@ -68,7 +68,7 @@ class Tracker:
         self._source_sizes, self._matrices = np.zeros((count, 2), np.int64), np.zeros((count, 3, 3))
 
     @classmethod
-    def of(cls, data: Source, indices: Rows, recipe: Recipe, masks: "MaskTracker | None" = None) -> "Tracker | None":
+    def of(cls, data: Source, indices: Rows, recipe: Recipe, masks: MaskTracker | None = None) -> Tracker | None:
         """A source that has `annotations` but not `has_boxes` gives them to the plans alone, as windows do."""
         annotations, count = data.annotations(indices), len(data.images) if isinstance(data, Windows) else 0
         if annotations is None and masks:
@@ -80,7 +80,7 @@ class Tracker:
         """For windows: the number of each row's image."""
         return self.annotations.image_ids[self._first :] if self.picture_count else None
 
-    def starting_at(self, first: int) -> "Tracker":
+    def starting_at(self, first: int) -> Tracker:
         """The same notes, for a request whose row 0 is row `first` here."""
         part = copy.copy(self)
         part._first = first
@@ -127,7 +127,7 @@ class Tracker:
                 self._source_sizes[rows] = sources
                 self._matrices[rows, :, :2] *= (plan.source_size / sources)[:, None, ::-1]
 
-    def follow_masks(self, rows: Rows, left_out: Container[int], plan: Plan, workspace: "Workspace") -> dict[int, str]:
+    def follow_masks(self, rows: Rows, left_out: Container[int], plan: Plan, workspace: Workspace) -> dict[int, str]:
         """Render the masks of a plan's rows, but for the positions `left_out`. Return what is wrong, by position."""
         if not self.masks:
             return {}
@@ -135,7 +135,7 @@ class Tracker:
         sizes = plan.source_size if (sources := self._sources(rows, plan.source_size)) is None else sources
         return self.masks.follow(rows, left_out, plan, sizes, self._orientations[rows], workspace)
 
-    def adopt(self, other: "Tracker", tracked: Tracked) -> None:
+    def adopt(self, other: Tracker, tracked: Tracked) -> None:
         """Let this request's results be those of another tracker, whose images were made of several."""
         self._adopted.update({self._first + row: (tracked, row) for row in range(len(tracked.matrices))})
         if self.masks and other.masks:

@@ -66,7 +66,7 @@ class _IntoTrunk:
         self._draw(self._images[rows], rows)
 
 
-def draw_views(request: "Request", images: Records, rows: Rows, count: int, floats: bool) -> None:
+def draw_views(request: Request, images: Records, rows: Rows, count: int, floats: bool) -> None:
     """`Request._draw`, for a recipe with views and a sink that is `IntoViews`."""
     count, tally = count or request.recipe.channel_count(), request.workspace.tally
     if not (trunk := request.recipe.trunks[floats]).steps:
@@ -84,7 +84,7 @@ def draw_views(request: "Request", images: Records, rows: Rows, count: int, floa
     request._clock = perf_counter_ns()
 
 
-def _draw_branches(request: "Request", images: Records, rows: Rows, count: int, floats: bool) -> None:
+def _draw_branches(request: Request, images: Records, rows: Rows, count: int, floats: bool) -> None:
     if not len(rows):
         return
     branches, views = request.recipe.branches, len(request.recipe.view_recipes)

@@ -42,7 +42,7 @@ class Annotations:
         """Each box's image."""
         return np.arange(len(self), dtype=np.int64).repeat(self.counts)
 
-    def take(self, rows: NDArray[np.int64]) -> "Annotations":
+    def take(self, rows: NDArray[np.int64]) -> Annotations:
         """These images, which count from 0, with copies of their boxes."""
         firsts = self.starts[rows]
         counts = self.starts[rows + 1] - firsts
@@ -59,7 +59,7 @@ class Annotations:
             None if self.declared_by is None else self.declared_by[rows],
         )
 
-    def keep(self, mask: NDArray[np.bool_]) -> "Annotations":
+    def keep(self, mask: NDArray[np.bool_]) -> Annotations:
         """All the images, with only these boxes."""
         extras = {name: values[mask] for name, values in self.extras.items()}
         starts = starts_of(mask)[self.starts]
@@ -117,13 +117,13 @@ class Annotations:
         return digest.digest()
 
     @classmethod
-    def background(cls, count: int) -> "Annotations":
+    def background(cls, count: int) -> Annotations:
         """Images without boxes."""
         corners, declared = np.zeros((0, 4), np.float32), np.full((count, 2), FRACTIONS, np.int64)
         return cls(np.zeros(count + 1, np.int64), np.zeros(0, np.int64), corners, declared, np.full(count, -1))
 
     @classmethod
-    def join(cls, parts: Sequence["Annotations"]) -> "Annotations":
+    def join(cls, parts: Sequence[Annotations]) -> Annotations:
         """One after another. An extra that a part lacks is False there, or NaN, or -1."""
         ids = [part.image_ids for part in parts]
         if any(own.dtype.kind != "i" for own in ids):

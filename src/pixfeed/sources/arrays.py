@@ -62,7 +62,7 @@ class _Mapping:
     dtype: str
 
     @classmethod
-    def of(cls, array: NDArray[Any]) -> "_Mapping | None":
+    def of(cls, array: NDArray[Any]) -> _Mapping | None:
         owner = _owner(array)
         if not isinstance(owner, np.memmap) or not isinstance(owner.base, mmap.mmap):
             return None

@@ -52,7 +52,7 @@ class Ignored:
     count: int = 0
     paths: tuple[str, ...] = ()  # the first `KEPT` of them
 
-    def plus(self, count: int, paths: Iterable[str]) -> "Ignored":
+    def plus(self, count: int, paths: Iterable[str]) -> Ignored:
         return Ignored(self.count + count, tuple(islice(chain(self.paths, paths), self.KEPT))) if count else self
 
 
@@ -158,7 +158,7 @@ class Source(ABC):
             digest.update(annotations.digest())
         return digest.hexdigest()
 
-    def split(self, validation: float = 0.2, *, seed: int = 0) -> tuple["Source", "Source"]:
+    def split(self, validation: float = 0.2, *, seed: int = 0) -> tuple[Source, Source]:
         """The training and validation parts. Every class gives the same share, and keeps a sample for training.
 
         `validation` is a share below 1, or a number of samples.
@@ -171,10 +171,10 @@ class Source(ABC):
         return map(self.sample, range(len(self)))
 
     @overload
-    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Source": ...  # type: ignore[overload-overlap]
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Source: ...  # type: ignore[overload-overlap]
     @overload
     def __getitem__(self, index: SupportsIndex) -> Sample: ...
-    def __getitem__(self, index: Any) -> "Sample | Source":
+    def __getitem__(self, index: Any) -> Sample | Source:
         """One sample for a number; a subset for a slice, a list of indices or a mask."""
         if isinstance(index, slice):
             return self._taken(np.arange(*index.indices(len(self)), dtype=np.int64))
@@ -192,12 +192,12 @@ class Source(ABC):
             return self.sample(operator.index(index) % len(self))
         return self._taken(indices.astype(np.int64) % max(len(self), 1))
 
-    def _taken(self, indices: NDArray[np.int64]) -> "Source":
+    def _taken(self, indices: NDArray[np.int64]) -> Source:
         subset = self._subset(indices)
         subset.masks = self.masks and self.masks.take(indices)
         return subset
 
-    def _subset(self, indices: NDArray[np.int64]) -> "Source":
+    def _subset(self, indices: NDArray[np.int64]) -> Source:
         return Subset(self, indices)
 
     def __repr__(self) -> str:

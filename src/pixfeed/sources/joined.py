@@ -64,7 +64,7 @@ class Joined(Source):
         for part, blocks in zip(self.parts, own_blocks, strict=True):
             # Where random access is cheap, each sample is a block.
             joined.append(first + (np.arange(len(part), dtype=np.int64) if blocks is None else blocks))
-            first = joined[-1].max(initial=first - 1) + 1
+            first = int(joined[-1].max(initial=first - 1)) + 1
         return np.concatenate(joined)
 
     def prefetch(self, indices: NDArray[np.int64]) -> None:

@@ -24,11 +24,11 @@ class Masks:
     dtype: str = "int64"
 
     @classmethod
-    def of(cls, items: Any, ignore: int, dtype: str) -> "Masks":
+    def of(cls, items: Any, ignore: int, dtype: str) -> Masks:
         return cls((items,), np.arange(len(items)), ignore, dtype)
 
     @classmethod
-    def join(cls, joined: Sequence["Masks | None"]) -> "Masks | None":
+    def join(cls, joined: Sequence[Masks | None]) -> Masks | None:
         if not (all_masks := [masks for masks in joined if masks is not None]):
             return None
         if len(all_masks) < len(joined) or len({(masks.ignore, masks.dtype) for masks in all_masks}) > 1:
@@ -37,7 +37,7 @@ class Masks:
         order = np.concatenate([masks.order + first for masks, first in zip(all_masks, firsts, strict=False)])
         return replace(all_masks[0], parts=tuple(part for masks in all_masks for part in masks.parts), order=order)
 
-    def take(self, indices: NDArray[np.int64]) -> "Masks":
+    def take(self, indices: NDArray[np.int64]) -> Masks:
         return replace(self, order=self.order[indices])
 
     def __getitem__(self, index: int) -> Any:

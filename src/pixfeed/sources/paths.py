@@ -28,13 +28,13 @@ class PathTable:
     bounds: NDArray[np.int64]  # where each starts, and where the last ends
 
     @classmethod
-    def from_text(cls, root: str | os.PathLike[str], text: bytes) -> "PathTable":
+    def from_text(cls, root: str | os.PathLike[str], text: bytes) -> PathTable:
         octets, step = np.frombuffer(text, np.uint8), 1 << 20  # in steps, to need no mask as large as the text
         ends = [np.flatnonzero(octets[start : start + step] == 0) + start + 1 for start in range(0, len(text), step)]
         return cls(os.fsencode(os.path.join(root, "")), text, np.concatenate([[0], *ends]))
 
     @classmethod
-    def from_names(cls, root: str | os.PathLike[str], names: list[str]) -> "PathTable":
+    def from_names(cls, root: str | os.PathLike[str], names: list[str]) -> PathTable:
         table = cls.from_text(root, os.fsencode("\0".join([*names, ""])))
         if len(table) != len(names):
             raise ValueError(f"A path cannot hold a zero byte: {next(name for name in names if chr(0) in name)!r}")

@@ -4,7 +4,7 @@ import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,8 +16,6 @@ from pixfeed.sources.fingerprints import file_states
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.stored import CHANGED, FileRanges, Stored, stamp_of
 
-T = TypeVar("T")
-R = TypeVar("R")
 Numbers = NDArray[np.int64]
 _SPARSE = 32 << 10  # bytes from row to row, beyond which it pays to read only the rows
 _BUFFER = 4096  # Indexing reads a header and skips the image.
@@ -55,14 +53,14 @@ class Files(ABC):
         """The encoded images in these ranges."""
 
     @abstractmethod
-    def companion(self, name: str) -> "Files | None":
+    def companion(self, name: str) -> Files | None:
         """Another file in the same storage, such as an index, if it exists."""
 
     def blocks(self, files: NDArray[Any], offsets: Numbers, lengths: Numbers) -> Blocks | None:
         """These ranges merged into blocks, where reading them one by one is dear."""
         return None
 
-    def each(self, work: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
+    def each[T, R](self, work: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
         """`map`, for work that reads these files: on up to `at_once` threads, where reads have to be waited for."""
         return list(map(work, items))
 
@@ -116,7 +114,7 @@ class LocalFiles(Files):
         paths = np.frombuffer(self._paths.text, np.uint8)
         return FileRanges(paths, self._paths.bounds[files], offsets, lengths, self._checks[files])
 
-    def companion(self, name: str) -> "Files | None":
+    def companion(self, name: str) -> Files | None:
         return LocalFiles([name]) if os.path.isfile(name) else None
 
     def stamps_now(self, files: Sequence[int]) -> list[str]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,9 +42,9 @@ class Pixels:
 
     array: NDArray[Any]
     rows: NDArray[np.int64]
-    hold: Callable[["Pixels"], AbstractContextManager["Pixels"]] | None = None  # for an array that maps a file
+    hold: Callable[[Pixels], AbstractContextManager[Pixels]] | None = None  # for an array that maps a file
 
-    def held(self) -> AbstractContextManager["Pixels"]:
+    def held(self) -> AbstractContextManager[Pixels]:
         """The same samples. Their values may be read only within this block."""
         return self.hold(self) if self.hold else nullcontext(self)
 
@@ -58,12 +58,12 @@ class Pixels:
 class Parts:
     """Samples from several sources: for each, their positions within the request and their form, never `Parts`."""
 
-    parts: Sequence[tuple[NDArray[np.int64], "Stored"]]
+    parts: Sequence[tuple[NDArray[np.int64], Stored]]
 
 
-Stored: TypeAlias = FileRanges | Encoded | Pixels | Parts
+type Stored = FileRanges | Encoded | Pixels | Parts
 
-Backing: TypeAlias = list[tuple[NDArray[np.int64], FileRanges]]
+type Backing = list[tuple[NDArray[np.int64], FileRanges]]
 """Positions within a request, and the stretches of local files that hold those samples in some other form."""
 
 

@@ -63,12 +63,12 @@ class Windows(Subset):
         self.masks = images.masks and images.masks.take(indices)
 
     @classmethod
-    def of_file(cls, images: Source, file: WindowFile, thresholds: Thresholds) -> "Windows":
+    def of_file(cls, images: Source, file: WindowFile, thresholds: Thresholds) -> Windows:
         owners = np.arange(len(images), dtype=np.int64).repeat(file.counts)
         return cls(images, owners, file.corners, file.overlaps, thresholds.labels(file.classes, file.overlaps), [])
 
     @classmethod
-    def join(cls, parts: Sequence[Source], classes: list[str] | None) -> "Windows":
+    def join(cls, parts: Sequence[Source], classes: list[str] | None) -> Windows:
         own = [part for part in parts if isinstance(part, Windows)]
         if len(own) < len(parts):
             raise DataError(f"Cannot join {own[0]} to whole images. Make windows of those too, with pf.windows.")
@@ -104,7 +104,7 @@ class Windows(Subset):
         used, places = np.unique(self.indices[indices], return_inverse=True)
         return hashlib.sha256(self.images.digest(used) + places.tobytes() + self.corners[indices].tobytes()).digest()
 
-    def _subset(self, indices: NDArray[np.int64]) -> "Windows":
+    def _subset(self, indices: NDArray[np.int64]) -> Windows:
         owners, corners, overlaps = self.indices[indices], self.corners[indices], self.overlaps[indices]
         return Windows(self.images, owners, corners, overlaps, self.labels[indices], list(self.classes))
 

@@ -35,7 +35,7 @@ class Conventions:
             if (value := getattr(self, name)) not in (None, *choices):
                 raise ValueError(f"{name} must be {_either(choices)}, got {value!r}")
 
-    def over(self, other: "Conventions") -> "Conventions":
+    def over(self, other: Conventions) -> Conventions:
         """These conventions, with `other`'s in the gaps."""
         return Conventions(self.order or other.order, self.layout or other.layout, self.units or other.units)
 

@@ -85,7 +85,7 @@ class Stats:
             raise ValueError(f"every channel of the histogram must add up to pixels, which is {self.pixels}")
 
     @classmethod
-    def from_histogram(cls, histogram: ArrayLike, *, count: int, image_sum: ArrayLike | None = None) -> "Stats":
+    def from_histogram(cls, histogram: ArrayLike, *, count: int, image_sum: ArrayLike | None = None) -> Stats:
         """The statistics of `count` 8-bit images, from their `(C, 256)` histogram.
 
         `image_sum` is the `(C, H, W)` sum of the images, in levels, and gives the mean image.
@@ -105,7 +105,7 @@ class Stats:
         pixels: int,
         image_sum: ArrayLike | None = None,
         histogram: ArrayLike | None = None,
-    ) -> "Stats":
+    ) -> Stats:
         """The statistics of `count` 8-bit images, from each channel's sum of levels and sum of their squares."""
         # Python's integers cannot overflow, so only the last division rounds.
         pairs, pixels = _whole_pairs(sums), _positive("pixels", pixels)
@@ -130,10 +130,10 @@ class Stats:
             return ["red", "green", "blue", "alpha"][: len(self.mean)]
         return ["gray"] if len(self.mean) == 1 else list(map(str, range(len(self.mean))))
 
-    def without_mean_image(self) -> "Stats":
+    def without_mean_image(self) -> Stats:
         return Stats(**{name: value for name, value in self._as_dict().items() if name != "mean_image"})
 
-    def merge(self, *others: "Stats") -> "Stats":
+    def merge(self, *others: Stats) -> Stats:
         """The statistics of all the parts' images together. For 8-bit data it is exact, whatever the split."""
         parts = (self, *others)
         _check_mergeable(parts)

@@ -304,5 +304,5 @@ def test_mosaics_and_views(tmp_path, encoded):
     plain, cached = pf.Loader(data, recipe, 8), pf.Loader(data, recipe, 8, cache=cache)
     for _ in range(3):
         (expected,), (batch,) = plain, cached
-        assert all(map(np.array_equal, expected.images, batch.images))
+        assert all(map(np.array_equal, expected.images, batch.images, strict=True))
     assert cached.profile.cached_files >= len(data)

@@ -28,7 +28,7 @@ class ModelInput:
     dtype: str
 
     @staticmethod
-    def of(model: Any, path: FilePath) -> "ModelInput":
+    def of(model: Any, path: FilePath) -> ModelInput:
         weights = {tensor.name for tensor in model.graph.initializer}
         inputs = [entry for entry in model.graph.input if entry.name not in weights]
         if len(inputs) != 1:
@@ -51,7 +51,7 @@ class ModelInput:
         """The one that the model demands, or else 1."""
         return self.shape[0] or 1
 
-    def check(self, calibration: "Calibration") -> None:
+    def check(self, calibration: Calibration) -> None:
         """Raise unless the model takes every batch. Decoding them all is quick beside running the model on them."""
         if calibration.recipe.dtype != self.dtype:
             raise ValueError(

@@ -35,7 +35,7 @@ def explained(model: FilePath) -> Iterator[None]:
     """Name the model in the libraries' errors, which have no common base."""
     try:
         yield
-    except (DataError, OSError, ImportError, MemoryError):
+    except DataError, OSError, ImportError, MemoryError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__

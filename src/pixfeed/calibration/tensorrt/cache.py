@@ -92,7 +92,7 @@ class TableCache:
             return {}
         try:
             noted = json.loads(read_file(self._beside))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             noted = None
         if not isinstance(noted, dict) or noted.get("format") != FORMAT or "table" not in noted:
             raise DataError(f"{self._beside} is damaged. Delete it and {self.path.name}, and calibrate again.")

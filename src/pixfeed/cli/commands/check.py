@@ -49,7 +49,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _spread(report: "Report", axis: int) -> dict[str, int] | None:
+def _spread(report: Report, axis: int) -> dict[str, int] | None:
     lengths = sorted((size[axis], count) for size, count in report.sizes.items())
     if not lengths:
         return None
@@ -58,8 +58,8 @@ def _spread(report: "Report", axis: int) -> dict[str, int] | None:
     return {"min": lengths[0][0], "median": median, "max": lengths[-1][0]}
 
 
-def _plain(report: "Report") -> dict[str, Any]:
-    def listed(found: "Findings") -> dict[str, Any]:
+def _plain(report: Report) -> dict[str, Any]:
+    def listed(found: Findings) -> dict[str, Any]:
         examples = [{"key": key, "reason": reason} for key, reason in found.examples]
         return {"count": found.count, "reasons": found.reasons, "examples": examples}
 
@@ -83,7 +83,7 @@ def _plain(report: "Report") -> dict[str, Any]:
     }
 
 
-def _describe(report: "Report") -> None:
+def _describe(report: Report) -> None:
     rows = [("Images", f"{report.count:,}, of which {len(report.broken):,} broken")]
     if report.formats:
         rows.append(("Formats", _tally(report.formats.most_common())))
@@ -109,7 +109,7 @@ def _describe(report: "Report") -> None:
     _section("Broken", len(report.broken), map(str, report.broken), most=10 * SHOWN)
 
 
-def _lines(found: "Findings") -> Iterable[str]:
+def _lines(found: Findings) -> Iterable[str]:
     return (f"{key}: {reason}" for key, reason in found.examples)
 
 

@@ -115,7 +115,7 @@ def _default_count(total: int, batch_size: int, checks: bool) -> int:
     return max(count - count % batch_size, batch_size)
 
 
-def _report(comparison: "Comparison", target: str) -> None:
+def _report(comparison: Comparison, target: str) -> None:
     say()
     say(f"On {comparison.images:,} images that did not calibrate:")
     rows = [

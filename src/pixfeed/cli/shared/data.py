@@ -45,7 +45,7 @@ class Data:
                     raise
                 try:
                     source = pf.open(path, **options, labels=False)
-                except (pf.DataError, TypeError, ValueError):
+                except pf.DataError, TypeError, ValueError:
                     raise error from None
                 reason = str(error).partition(". ")[0]
         note(f"{reason}. Taking all {len(source):,} images, without labels.")

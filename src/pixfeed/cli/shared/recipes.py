@@ -39,5 +39,5 @@ def load_recipe(name: str) -> pf.Recipe:
 def _is_model_config(path: Path) -> bool:
     try:
         return describes_a_model(read_config(path).settings)
-    except (OSError, pf.DataError):
+    except OSError, pf.DataError:
         return False

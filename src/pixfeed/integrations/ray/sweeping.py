@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import ray
@@ -18,7 +18,6 @@ from pixfeed.recipe.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.stats.values import Stats
 
-T = TypeVar("T")
 TASK_SAMPLES = 512  # about half a second of photos, beside which a task's cost and its sums' size are small
 
 
@@ -32,7 +31,7 @@ def check(data: Any, **options: Any) -> Report:
     return checking.check(data, walk=_sweep, **options)
 
 
-def _sweep(
+def _sweep[T](
     data: Source,
     work: Callable[[Chunk], T],
     *,
@@ -41,7 +40,7 @@ def _sweep(
     chunk_size: int | None = None,
     on_failure: Callable[[Skipped], object] | None = None,
     progress: Callable[[int, int], object] | None = None,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     indices = np.arange(len(data), dtype=np.int64) if indices is None else indices
     job, total = ray.put((data, work)), len(indices)
     cpus = max(int(ray.cluster_resources().get("CPU", 1)), 1)

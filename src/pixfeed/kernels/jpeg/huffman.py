@@ -27,10 +27,10 @@ class Reader(NamedTuple):
     def top(self, count: int | Value) -> Value:
         return (self.bits.view(np.uint64) >> ((0 - count) & 63)).view(np.int64)
 
-    def without(self, count: Value) -> "Reader":
+    def without(self, count: Value) -> Reader:
         return Reader(self.bits << count, self.left - count, self.at)
 
-    def refilled(self, scan: Pointer) -> "Reader":
+    def refilled(self, scan: Pointer) -> Reader:
         """With at least 56 bits."""
         more = (scan + self.at).view(np.uint64).load(0, 0).byte_swapped() >> self.left
         return Reader(self.bits | more, self.left | 56, self.at + ((self.left ^ 63) >> 3))

@@ -33,7 +33,7 @@ class KeepingRequest(Request):
     keep: Keep
 
     @classmethod
-    def of(cls, request: Request, shrink: int | None, room: Callable[[int], int], keep: Keep) -> "KeepingRequest":
+    def of(cls, request: Request, shrink: int | None, room: Callable[[int], int], keep: Keep) -> KeepingRequest:
         """It shares the request's sink and failures."""
         shared = {field.name: getattr(request, field.name) for field in fields(Request)}
         return cls(**shared, shrink=shrink, room=room, keep=keep)

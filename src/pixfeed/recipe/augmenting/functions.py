@@ -1,5 +1,6 @@
 """The step that runs a user's own function."""
 
+import annotationlib
 import copy
 import inspect
 import random
@@ -98,7 +99,7 @@ class Apply(Step):
 
     @cached_property
     def _names_rng(self) -> bool:
-        rng = inspect.signature(self.function).parameters.get("rng")
+        rng = _signature(self.function).parameters.get("rng")
         return rng is not None and rng.kind != rng.POSITIONAL_ONLY
 
     def _checked(self, result: Any, pixels: NDArray[Any]) -> NDArray[Any]:
@@ -138,10 +139,15 @@ def _only_recolours(transform: Any) -> bool:
     return any(kind.__name__ == "ImageOnlyTransform" for kind in type(transform).__mro__)
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
 def _takes_rng(function: Callable[..., Any]) -> bool:
     """If it needs a second argument, or has one of that name."""
     try:
-        signature = inspect.signature(function)
+        signature = _signature(function)
     except ValueError:  # Compiled functions may have none.
         return False
     for count in (1, 2):

@@ -25,7 +25,7 @@ class Config:
     settings: dict[str, Any]
 
     @staticmethod
-    def of(name: str, settings: Any) -> "Config":
+    def of(name: str, settings: Any) -> Config:
         if not isinstance(settings, dict):
             raise DataError(f"{name} holds no JSON object. Give the model's preprocessor_config.json or config.json.")
         return Config(name, {key: value for key, value in settings.items() if value is not None})

@@ -33,18 +33,18 @@ class Ranges:
     faults: dict[int, str] = field(default_factory=dict)  # why each DAMAGED sample is; it follows the sample's name
 
     @classmethod
-    def of(cls, file: int, index: Index) -> "Ranges":
+    def of(cls, file: int, index: Index) -> Ranges:
         arrays, notes = index
         files = np.full(len(arrays["offsets"]), file, np.int32)
         return cls(files, arrays["offsets"], arrays["lengths"].astype(np.int64), arrays["forms"], dict(notes["faults"]))
 
-    def taken(self, order: Numbers) -> "Ranges":
+    def taken(self, order: Numbers) -> Ranges:
         forms = self.forms[order]
         faults = {row: self.faults[int(order[row])] for row in np.flatnonzero(forms == DAMAGED).tolist()}
         return Ranges(self.files[order], self.offsets[order], self.lengths[order], forms, faults)
 
     @classmethod
-    def join(cls, parts: Sequence["Ranges"]) -> "Ranges":
+    def join(cls, parts: Sequence[Ranges]) -> Ranges:
         if len(parts) == 1:
             return parts[0]
         starts = np.cumsum([0, *(len(part.files) for part in parts)]).tolist()
@@ -69,7 +69,7 @@ class Names:
     def all(self) -> list[str]:
         return os.fsdecode(self._table.text).split("\0")[:-1]
 
-    def taken(self, order: list[int]) -> "Names":
+    def taken(self, order: list[int]) -> Names:
         names = self._table.text.split(b"\0")
         return Names(np.frombuffer(b"".join(names[index] + b"\0" for index in order), np.uint8))
 

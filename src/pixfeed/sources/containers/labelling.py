@@ -28,7 +28,7 @@ def read_classes(data: bytes, name: str) -> dict[str, Any]:
         is_newer, names = stored["version"] > VERSION, stored.get("classes")
         if not is_newer and (not isinstance(names, list) or len({n for n in names if isinstance(n, str)}) < len(names)):
             raise ValueError
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         raise DataError(f"{name} is damaged: it should list the class names. Pack the data again.") from None
     if is_newer:
         raise DataError(f"{name} was written by a later pixfeed. Upgrade it.")

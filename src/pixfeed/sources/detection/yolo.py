@@ -75,7 +75,7 @@ def _mirror(folder: Path, olds: tuple[str, ...], news: tuple[str, ...]) -> Path 
     return None
 
 
-def _config(path: Path) -> "Config":
+def _config(path: Path) -> Config:
     from pixfeed.formats.yolo_config import read_config
 
     return read_config(path)
@@ -89,7 +89,7 @@ def _config_file(folder: Path, names: list[str]) -> Path | None:
     return files[0] if files else None
 
 
-def _resolve(file: Path, config: "Config", entry: str, root: Path | None) -> Path | None:
+def _resolve(file: Path, config: Config, entry: str, root: Path | None) -> Path | None:
     """`path:` may start in a folder of Ultralytics' settings, or be another machine's, so it is only tried."""
     own, entry = file.parent, entry.replace("\\", "/")
     start = config.path.replace("\\", "/")

@@ -67,7 +67,7 @@ def _features(name: str, schema: Any) -> dict[str, dict[str, Any]]:
         features = (json.loads(text)["info"].get("features") or {}) if text else {}
         # Before version 4, a list of features was written as a list of one.
         return {key: {"feature": item[0]} if isinstance(item, list) else dict(item) for key, item in features.items()}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise DataError(f"{name}: the features in its metadata are damaged. Download or write it again.") from None
 
 

@@ -35,7 +35,7 @@ def damage_reported() -> Iterator[None]:
     """pyarrow's complaints as `DecodeError`. A store that fails is no damage."""
     try:
         yield
-    except (ConnectionError, PermissionError, FileNotFoundError):
+    except ConnectionError, PermissionError, FileNotFoundError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise DecodeError(printable(" ".join(str(error).split()).rstrip("."))[:200]) from None
@@ -79,7 +79,7 @@ class Footer:
     def groups(self, columns: Columns) -> list[Group]:
         try:
             return list(self._groups(columns))
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except LookupError, TypeError, ValueError, AttributeError:
             raise DecodeError("its footer is incomplete") from None
 
     def _groups(self, columns: Columns) -> Iterator[Group]:

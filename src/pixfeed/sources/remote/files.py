@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.sources.fetching import Blocks, Items
 from pixfeed.sources.remote.store import Entry, concurrently
-from pixfeed.sources.storage import Files, Numbers, R, T
+from pixfeed.sources.storage import Files, Numbers
 from pixfeed.sources.stored import Stored
 
 REQUEST_BYTES = 4 << 20  # about what a connection delivers in twice the time of a request's latency
@@ -37,7 +37,7 @@ class RemoteFiles(Files):
     def open(self, file: int) -> BinaryIO:
         return cast(BinaryIO, io.BufferedReader(_Stream(self, file), 4096))
 
-    def each(self, work: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
+    def each[T, R](self, work: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
         return concurrently(work, items, at_once)
 
     def blocks(self, files: NDArray[Any], offsets: Numbers, lengths: Numbers) -> Blocks:

@@ -47,13 +47,13 @@ class ListAtUrl:
         return io.TextIOWrapper(io.BytesIO(self._content), **options)
 
     @property
-    def parent(self) -> "ListAtUrl":
+    def parent(self) -> ListAtUrl:
         return ListAtUrl(self.entry.parent)
 
-    def iterdir(self) -> Iterator["ListAtUrl"]:
+    def iterdir(self) -> Iterator[ListAtUrl]:
         return map(ListAtUrl, [] if self.entry.store.scheme in WEB else self.entry.store.children(self.entry))
 
-    def with_stem(self, stem: str) -> "ListAtUrl":
+    def with_stem(self, stem: str) -> ListAtUrl:
         return ListAtUrl(self.entry.parent.below(stem + self.suffix))
 
 

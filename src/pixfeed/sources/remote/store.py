@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from pixfeed.extras import require
 from pixfeed.sources.fetching import READS_IN_FLIGHT
@@ -23,11 +23,8 @@ _S3 = ("s3", "s3a")
 _VERSION_FIELDS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified", "Last-Modified", "created")
 _HTTP_ERRORS = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError, 410: FileNotFoundError}
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def concurrently(function: Callable[[T], R], items: Iterable[T], at_once: int = READS_IN_FLIGHT) -> list[R]:
+def concurrently[T, R](function: Callable[[T], R], items: Iterable[T], at_once: int = READS_IN_FLIGHT) -> list[R]:
     """`map`, with the requests in flight together."""
     items = list(items)
     if len(items) < 2:
@@ -43,14 +40,14 @@ def concurrently(function: Callable[[T], R], items: Iterable[T], at_once: int = 
 class Entry:
     """A file or folder in a store."""
 
-    store: "Store" = field(repr=False)
+    store: Store = field(repr=False)
     path: str = field(repr=False)  # as the file system wants it; it may hold a secret
     name: str  # the URL as it may be shown
     size: int | None = None
     version: int = 0  # a hash of what the store tells, or 0
     is_folder: bool = False
 
-    def below(self, relative: str) -> "Entry":
+    def below(self, relative: str) -> Entry:
         """What may be in this folder. Nothing is known of it yet."""
         return Entry(self.store, f"{self.path.rstrip('/')}/{relative}", f"{self.name.rstrip('/')}/{relative}")
 
@@ -59,7 +56,7 @@ class Entry:
         return self.name.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Entry":
+    def parent(self) -> Entry:
         path = public(self.path) if self.store.scheme in WEB else self.path
         return Entry(self.store, path.rpartition("/")[0], self.name.rpartition("/")[0], is_folder=True)
 
@@ -210,13 +207,13 @@ class Store:
 
         return sync(fs.loop, get)  # type: ignore[no-any-return]
 
-    def _ask(self, entry: Entry, request: Callable[[], R]) -> R:
+    def _ask[R](self, entry: Entry, request: Callable[[], R]) -> R:
         """Raises `FileNotFoundError`, `PermissionError`, or after the last attempt `ConnectionError`."""
         self.fs  # noqa: B018  (A fault in the options is not worth another attempt.)
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 return request()
-            except (FileChanged, MemoryError):
+            except FileChanged, MemoryError:
                 raise
             except Exception as error:
                 kind = _kind(error)

@@ -22,10 +22,10 @@ from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizonta
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.mosaic import Mosaic
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
 from pixfeed.recipe.windows import CropWindow, FillPadding
 from pixfeed.rendering.decoding import decode
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Sample, Source, open
 from pixfeed.stats.values import Stats
 from pixfeed.windowing.proposals import windows

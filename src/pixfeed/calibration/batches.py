@@ -12,8 +12,8 @@ from pixfeed.calibration.arrays import save_batches
 from pixfeed.calibration.choosing import Indices, first_readable, spread_order
 from pixfeed.calibration.loading import single_pass
 from pixfeed.recipe.arguments import choice, whole_number
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source, open
 from pixfeed.sources.wording import counted
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from pixfeed.calibration.loading import single_pass
 from pixfeed.errors import DataError
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.labels import are_class_numbers
 

@@ -3,7 +3,7 @@
 import copy
 
 from pixfeed.loader import Loader
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 
 

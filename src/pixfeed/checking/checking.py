@@ -16,9 +16,9 @@ from pixfeed.errors import DecodeError
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.passes import Pairs
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.contents import contents
 from pixfeed.rendering.preparing import holds_floats, load_kernels
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure
 from pixfeed.rendering.sinks import IntoOwnArrays, Rows
 from pixfeed.sources import NO_LABEL, Source

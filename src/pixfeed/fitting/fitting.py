@@ -21,7 +21,7 @@ from pixfeed.recipe import draws
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.recipe.files import to_json
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.arrays import Array
 from pixfeed.stats.archive import Archive

@@ -17,8 +17,8 @@ from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
 from pixfeed.loader.line import CHUNK_SAMPLES
 from pixfeed.loader.sweep import Chunk, Walk, sweep
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import load_kernels
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Pixels, Stored, parts_of
 from pixfeed.stats.values import Stats

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.loader.line import CHUNK_SECONDS, Line
 from pixfeed.loader.mixing import MixedBlock
 from pixfeed.loader.read_ahead import ReadAhead
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import STREAM_BYTES, IntoArray, IntoOwnArrays, Rows, Sink
 from pixfeed.rendering.tracking import Tracker

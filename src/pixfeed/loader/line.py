@@ -15,9 +15,9 @@ from pixfeed.loader.pool import Allocate, Pool
 from pixfeed.loader.read_ahead import Disk
 from pixfeed.loader.views import Shapes, ViewPools
 from pixfeed.recipe import draws
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.mosaic import Mosaics, render_plainly
 from pixfeed.rendering.preparing import load_kernels
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.seek_points import SeekMemory
 from pixfeed.sources import Source
 

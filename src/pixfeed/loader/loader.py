@@ -31,9 +31,9 @@ from pixfeed.loader.targets import check_targets
 from pixfeed.loader.views import view_shapes
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe.arguments import choice, flag, whole_number
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.torchvision import advice, is_transform
 from pixfeed.rendering.preparing import result_shape
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.datasets import is_dataset, read_dataset
 

@@ -14,8 +14,8 @@ from pixfeed.kernels.records import DTYPES
 from pixfeed.loader.padding import size_axes
 from pixfeed.recipe.augmenting.mixing import Mix, drawn_mixes, mixing_steps
 from pixfeed.recipe.draws import Draws, Keys
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.memory import address_of
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.sources.labels import NO_LABEL, are_class_numbers
 

@@ -18,9 +18,9 @@ from pixfeed.loader.failures import OnFailure, report
 from pixfeed.loader.line import CHUNK_SAMPLES, CHUNK_SECONDS, FIRST_CHUNK
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.recipe import draws
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.mosaic import Mosaics
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import Sink
 from pixfeed.rendering.tracking import Tracker

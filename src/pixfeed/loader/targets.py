@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pixfeed.loader.padding import size_axes
 from pixfeed.loader.pool import Pool
 from pixfeed.recipe.mosaic import mosaic_of
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.sources import NO_LABEL, Source
 

@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pixfeed.loader.pool import Allocate, Pool
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 
 Shapes = tuple[tuple[int, int, int], ...]

@@ -12,8 +12,8 @@ from PIL import Image
 from pixfeed.decoding.headers import header_of
 from pixfeed.decoding.pillow_formats import format_of
 from pixfeed.errors import DataError, DecodeError
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.recipe.resizing import Resize
+from pixfeed.rendering.recipe import Recipe
 
 _EXTENSIONS = {"JPEG": "jpg", "JPEG 2000": "jp2", "PNM": "ppm"}  # The others are their format's name.
 _CHANNELS = {1: "gray", 3: "RGB", 4: "RGBA"}

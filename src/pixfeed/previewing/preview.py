@@ -21,8 +21,8 @@ from pixfeed.previewing.masks import with_mask
 from pixfeed.previewing.sheet import Tile, contact_sheet, thumbnail
 from pixfeed.previewing.undoing import has_mean_image, to_picture, with_plain_means
 from pixfeed.recipe.arguments import whole_number
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import holds_floats, result_shape
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 
 COUNT, MAX_COUNT = 24, 1024

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 
 UNIT_SLACK = 0.25  # Resampling overshoots the range of its input.
 

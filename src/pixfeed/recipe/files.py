@@ -27,7 +27,7 @@ from pixfeed.recipe.cropping import CenterCrop, Pad, RandomCrop, RandomHorizonta
 from pixfeed.recipe.detection import RandomIoUCrop, RandomShortestSize, RandomZoomOut, SanitizeBoundingBoxes
 from pixfeed.recipe.mosaic import Mosaic
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.recipe.resizing import Letterbox, RandomResizedCrop, Resize
 from pixfeed.recipe.step import Step
 from pixfeed.recipe.windows import CropWindow, FillPadding
@@ -86,7 +86,7 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-def to_json(recipe: Recipe) -> str:
+def to_json(recipe: BaseRecipe) -> str:
     """One line for each option and step. Equal recipes give equal text."""
     steps = ["\n    " + json.dumps(step, default=_encode) for step in recipe.steps]
     head = {"format": FORMAT, "version": VERSION, **recipe.options()}
@@ -94,7 +94,7 @@ def to_json(recipe: Recipe) -> str:
     return "{\n" + ",\n".join([*lines, f'  "steps": [{",".join(steps)}\n  ]']) + "\n}\n"
 
 
-def save_recipe(recipe: Recipe, path: str | os.PathLike[str]) -> None:
+def save_recipe(recipe: BaseRecipe, path: str | os.PathLike[str]) -> None:
     text = to_json(recipe).encode()
     if len(text) > MAX_BYTES:
         raise ValueError(
@@ -104,7 +104,7 @@ def save_recipe(recipe: Recipe, path: str | os.PathLike[str]) -> None:
         file.write(text)
 
 
-def load_recipe(path: str | os.PathLike[str]) -> Recipe:
+def load_recipe(path: str | os.PathLike[str]) -> BaseRecipe:
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -130,7 +130,7 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
             place = f"step {number}"
             steps.append(_step(entry))
         place = "options"
-        return Recipe(*steps, **document)
+        return BaseRecipe(*steps, **document)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DataError(f"{path}, {place}: {error}. Mend it, or save the recipe again.") from None
 

@@ -1,9 +1,8 @@
 """A list of steps and the form of their result."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,21 +20,14 @@ from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.step import Step
 from pixfeed.recipe.torchvision import advice, is_transform
 
-if TYPE_CHECKING:
-    from pixfeed.rendering.prepared import Prepared
-
 CHANNEL_COUNTS = {"RGB": 3, "BGR": 3, "gray": 1, "RGBA": 4}
 _TELL_MOVES = "Warp with pixfeed's steps, or pass moves_pixels=False if it moves none"
 MIN_INTEGER_LEVELS = 16  # An 8-bit result with fewer is a mistake about units.
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Recipe:
-    """How an image becomes a model's input. It is a value: it compares, pickles and saves as JSON.
-
-    `dtype` is "float32", "float16", "uint8" or "int8"; `layout` "CHW" or "HWC"; `channels` "RGB", "BGR", "gray" or
-    "RGBA". Without `Normalize`, values stay 0–255. `exif`, `background` and `value_range` are those of `decode`.
-    """
+class BaseRecipe:
+    """All of a recipe that touches no pixel or file: what rendering needs. `pf.Recipe` adds the rest."""
 
     steps: tuple[Step, ...]
     dtype: str
@@ -71,27 +63,6 @@ class Recipe:
         # Arrays may bring any number of channels to the default, so that is checked when they are known.
         self._check_steps(None if self.channels == "RGB" else CHANNEL_COUNTS[self.channels], levels=None)
 
-    def __call__(self, image: Any, seed: int | None = None) -> Any:
-        """Apply the recipe to one path, bytes, (H, W[, C]) array or Pillow image. `seed` fixes the random steps.
-
-        The result is an array or, for a recipe with views, a list of them.
-        """
-        from pixfeed.rendering.single import render_one
-
-        return render_one(self, image, seed)
-
-    def prepare(
-        self, image: Any, boxes: Any = None, seed: int | None = None, *, mask: Any = None, ignore: int | None = None
-    ) -> Prepared:
-        """Like calling the recipe, for detection: the result has `.image`, `.boxes` and `.to_source(predictions)`.
-
-        `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it. A `mask` is a path, an (H, W)
-        array or a Pillow image, and comes back as `.mask`, with `ignore` (by default 255) where a step padded.
-        """
-        from pixfeed.rendering.prepared import prepare
-
-        return prepare(self, image, boxes, seed, mask, ignore)
-
     @property
     def is_random(self) -> bool:
         return any(step.is_random for step in self.steps)
@@ -101,24 +72,24 @@ class Recipe:
         return bool(self.steps) and self.steps[-1].mixes
 
     @cached_property
-    def view_recipes(self) -> tuple[Recipe, ...]:
+    def view_recipes(self) -> tuple[Self, ...]:
         """If a step makes several views: for each, all that it goes through."""
         before, ways = self._forked()
-        return tuple(Recipe(*before, *way, **self.options()) for way in ways)
+        return tuple(type(self)(*before, *way, **self.options()) for way in ways)
 
     @cached_property
-    def trunks(self) -> tuple[Recipe, ...]:
+    def trunks(self) -> tuple[Self, ...]:
         """What the views share, as planar results: for 8-bit images, and for float ones."""
         forms: list[dict[str, Any]] = [{"dtype": dtype, "layout": "CHW"} for dtype in ("uint8", "float32")]
-        return tuple(Recipe(*self._forked()[0], **self.options() | form) for form in forms)
+        return tuple(type(self)(*self._forked()[0], **self.options() | form) for form in forms)
 
     @cached_property
-    def branches(self) -> list[tuple[Recipe, list[int]]]:
+    def branches(self) -> list[tuple[Self, list[int]]]:
         """What follows the trunk, with the numbers of the views that take it."""
         numbers: dict[int, list[int]] = {}
         for number, way in enumerate(ways := self._forked()[1]):
             numbers.setdefault(ways.index(way), []).append(number)
-        return [(Recipe(*ways[first], **self.options()), own) for first, own in numbers.items()]
+        return [(type(self)(*ways[first], **self.options()), own) for first, own in numbers.items()]
 
     def _forked(self) -> tuple[tuple[Step, ...], list[tuple[Step, ...]]]:
         for at, step in enumerate(self.steps):
@@ -154,33 +125,9 @@ class Recipe:
         decoding = {name: getattr(self.decoding, name) for name in DecodeOptions.__slots__}
         return {"dtype": self.dtype, "layout": self.layout, "channels": self.channels, **decoding}
 
-    def for_eval(self) -> Recipe:
+    def for_eval(self) -> Self:
         """The fixed counterpart: a random resized crop to 224 becomes 256 and a centre crop, and flips go."""
-        return Recipe(*(fixed for step in self.steps for fixed in step.for_eval()), **self.options())
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        from pixfeed.recipe.files import save_recipe
-
-        save_recipe(self, path)
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> Recipe:
-        from pixfeed.recipe.files import load_recipe
-
-        return load_recipe(path)
-
-    @staticmethod
-    def from_pretrained(name: str | os.PathLike[str], *, use_test_size: bool = False, **options: Any) -> Recipe:
-        """The evaluation recipe of a Hugging Face or timm model, from its hub name, its folder or its config file.
-
-        `use_test_size` is timm's. `options` are those of `Recipe`, such as `dtype`, but not `channels`.
-        """
-        from pixfeed.recipe.pretrained.loading import load_pretrained
-
-        if "channels" in options:
-            raise TypeError("The model decides the channels. To change them, build a Recipe from this one's steps")
-        recipe = load_pretrained(name, arguments.flag("use_test_size", use_test_size))
-        return Recipe(*recipe.steps, **recipe.options() | options)
+        return type(self)(*(fixed for step in self.steps for fixed in step.for_eval()), **self.options())
 
     def plan(self, sizes: Pairs, channel_count: int, keys: Keys, boxes: Boxes | None = None) -> Plan:
         """Plan for images of these upright sizes. It raises `Unfit` if some cannot take a step, and may `Split`."""
@@ -252,7 +199,7 @@ class Recipe:
             )
 
     def __repr__(self) -> str:
-        defaults = Recipe().options()
+        defaults = BaseRecipe().options()
         options = (f"{name}={value!r}" for name, value in self.options().items() if value != defaults[name])
         return f"Recipe({', '.join([*map(repr, self.steps), *options])})"
 
@@ -267,10 +214,13 @@ def check_is_step(step: Any) -> None:
         remedy = "Pass the steps one by one: Recipe(*steps)"
     elif isinstance(step, type) and issubclass(step, Step):
         name, remedy = f"the class {step.__name__}", f"Call it: {step.__name__}(...)"
-    elif isinstance(step, Recipe):
+    elif isinstance(step, BaseRecipe):
         remedy = "Pass its .steps"
     elif callable(step):
         remedy = "To run your own function or an Albumentations pipeline, wrap it in pf.Apply"
     else:
         remedy = "Use pf.Resize, pf.Normalize and the like, which take torchvision's arguments, and no ToTensor"
     raise TypeError(f"A recipe takes steps, got {name}. {remedy}")
+
+
+Recipe = BaseRecipe

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.decoding.options import DecodeOptions
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 
 
 def decode(

@@ -13,7 +13,7 @@ from pixfeed.kernels.augmenting.operations import WARP_NEAREST
 from pixfeed.recipe.augmenting.warps import backward
 from pixfeed.recipe.passes import Operation, Pairs, Pass
 from pixfeed.recipe.plan import Plan
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.files import read_range
 from pixfeed.rendering.passes import rasters_of, run_passes
 from pixfeed.rendering.sinks import Rows
@@ -21,7 +21,8 @@ from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources.masks import MAX_VALUE, Masks
 from pixfeed.sources.stored import FileRanges
 
-_RECIPES = {False: Recipe(dtype="uint8", channels="gray"), True: Recipe(channels="gray")}  # by whether in floats
+# By whether in floats.
+_RECIPES = {False: BaseRecipe(dtype="uint8", channels="gray"), True: BaseRecipe(channels="gray")}
 
 
 class MaskTracker:

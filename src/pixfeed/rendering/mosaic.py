@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.recipe.mosaic import Mosaic, Tiles, mosaic_of
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.preparing import after_mosaic, channel_count, holds_floats
 from pixfeed.rendering.request import Request
@@ -52,7 +52,7 @@ class Mosaics:
     def __init__(
         self,
         mosaic: Mosaic,
-        recipe: Recipe,
+        recipe: BaseRecipe,
         data: Source,
         render: Render,
         seek_memory: SeekMemory | None,
@@ -67,7 +67,7 @@ class Mosaics:
 
     @classmethod
     def of(
-        cls, recipe: Recipe, data: Source, render: Render = render_plainly, seek_memory: SeekMemory | None = None
+        cls, recipe: BaseRecipe, data: Source, render: Render = render_plainly, seek_memory: SeekMemory | None = None
     ) -> Mosaics | None:
         """None if the recipe has no mosaic. `render` draws the photos."""
         return cls(mosaic, recipe, data, render, seek_memory) if (mosaic := mosaic_of(recipe.steps)) else None
@@ -95,7 +95,7 @@ class Mosaics:
 
     def _cut_all(self, request: Request, tiles: Tiles, stored: Stored, indices: Rows) -> list[_Cut] | None:
         """None if cancelled. A partner that fails is replaced, and is reported when its own turn comes."""
-        recipe, cuts = Recipe(tiles, **self._tile_options), []
+        recipe, cuts = BaseRecipe(tiles, **self._tile_options), []
         numbers = np.argsort(tiles.corners > 0, kind="stable")
         for attempt in range(ATTEMPTS + 1):
             samples, corners = tiles.samples[numbers], tiles.corners[numbers]
@@ -128,7 +128,7 @@ class Mosaics:
         return combined([(np.arange(count), stored), (np.arange(count, len(indices)), self._locate(indices[count:]))])
 
     def _cut(
-        self, request: Request, recipe: Recipe, numbers: Rows, sink: IntoOwnArrays, stored: Stored, indices: Rows
+        self, request: Request, recipe: BaseRecipe, numbers: Rows, sink: IntoOwnArrays, stored: Stored, indices: Rows
     ) -> Request:
         slots = self._seek_memory.slots(indices) if self._seek_memory else None
         own = Request(recipe, numbers.astype(np.uint64), sink, request.workspace, slots, request.is_cancelled)

@@ -10,7 +10,7 @@ from pixfeed.kernels import records
 from pixfeed.kernels.augmenting.operations import CANVAS, LANES, OPERATION
 from pixfeed.recipe.passes import Affine, Edit, Operation, Pairs, Pass, Raised
 from pixfeed.recipe.plan import Plan
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records, Workspace
 
@@ -37,7 +37,7 @@ def upright_sizes(images: Records) -> Pairs:
 
 
 def run_passes(
-    plan: Plan, recipe: Recipe, images: Records, floats: bool, out: Any, stream: bool, workspace: Workspace
+    plan: Plan, recipe: BaseRecipe, images: Records, floats: bool, out: Any, stream: bool, workspace: Workspace
 ) -> dict[int, Raised]:
     """Render `images` to the addresses `out`. Between passes they are 8-bit for as long as they can be.
 
@@ -103,7 +103,7 @@ def _largest_areas(view: Pass) -> Any:
 
 
 def _operate(
-    view: Pass, addresses: Any, settings: dict[str, Any], recipe: Recipe, floats: bool, workspace: Workspace
+    view: Pass, addresses: Any, settings: dict[str, Any], recipe: BaseRecipe, floats: bool, workspace: Workspace
 ) -> None:
     table = np.zeros((len(addresses), len(view.edits)), OPERATION)
     for column, operation in zip(table.T, view.edits, strict=True):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pixfeed.recipe import arguments
 from pixfeed.recipe.box_formats import checked_boxes, corners_of, on_source, written
 from pixfeed.recipe.boxes import Floats
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.masks import MaskTracker
 from pixfeed.rendering.single import render_one
 from pixfeed.rendering.tracking import Tracker
@@ -42,7 +42,7 @@ class Prepared:
         return written(on_source(corners, self._matrix, self.source_size), to)
 
 
-def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None, mask: Any, ignore: int | None) -> Prepared:
+def prepare(recipe: BaseRecipe, image: Any, boxes: Any, seed: int | None, mask: Any, ignore: int | None) -> Prepared:
     masks = _mask_tracker(recipe, mask, ignore)
     recipe.check_boxes(boxes is not None)
     corners = checked_boxes([] if boxes is None else boxes)
@@ -70,7 +70,7 @@ def prepare(recipe: Recipe, image: Any, boxes: Any, seed: int | None, mask: Any,
     )
 
 
-def _mask_tracker(recipe: Recipe, mask: Any, ignore: int | None) -> MaskTracker | None:
+def _mask_tracker(recipe: BaseRecipe, mask: Any, ignore: int | None) -> MaskTracker | None:
     if mask is None:
         if ignore is not None:
             raise TypeError("ignore is the fill of a mask. Pass mask= too, or leave it out")

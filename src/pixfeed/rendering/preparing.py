@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pixfeed.recipe.cropping import Pad
 from pixfeed.recipe.mosaic import mosaic_of
 from pixfeed.recipe.plan import Unfit
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.recipe.windows import CropWindow
 from pixfeed.sources import Source
 from pixfeed.sources.stored import Parts, Pixels
@@ -30,7 +30,7 @@ def _float_image(data: Source, index: int) -> NDArray[np.float32] | None:
     return stored.copied()[0] if isinstance(stored, Pixels) and stored.array.dtype == np.float32 else None
 
 
-def channel_count(recipe: Recipe, data: Source) -> int:
+def channel_count(recipe: BaseRecipe, data: Source) -> int:
     """It raises if the recipe does not suit the source."""
     if isinstance(data, Windows) and not any(isinstance(step, CropWindow) for step in recipe.steps):
         raise ValueError(
@@ -40,7 +40,7 @@ def channel_count(recipe: Recipe, data: Source) -> int:
     return recipe.channel_count(data.image_shape[2] if data.image_shape else 3, holds_floats(data))
 
 
-def result_shape(recipe: Recipe, data: Source) -> tuple[int, int, int] | None:
+def result_shape(recipe: BaseRecipe, data: Source) -> tuple[int, int, int] | None:
     """The shape of every result, if that is known to be one. It raises if the recipe does not suit the source."""
     count = channel_count(recipe, data)
     if holds_floats(data):
@@ -50,14 +50,14 @@ def result_shape(recipe: Recipe, data: Source) -> tuple[int, int, int] | None:
     return size and recipe.shape(size, count)
 
 
-def after_mosaic(recipe: Recipe) -> Recipe:
+def after_mosaic(recipe: BaseRecipe) -> BaseRecipe:
     """For canvases that are joined already. The other steps keep their places, and so their random numbers."""
     if not mosaic_of(recipe.steps):
         return recipe
-    return Recipe(Pad(0), *recipe.steps[1:], dtype=recipe.dtype, layout=recipe.layout, channels=recipe.channels)
+    return BaseRecipe(Pad(0), *recipe.steps[1:], dtype=recipe.dtype, layout=recipe.layout, channels=recipe.channels)
 
 
-def load_kernels(recipe: Recipe, data: Source) -> None:
+def load_kernels(recipe: BaseRecipe, data: Source) -> None:
     from pixfeed.rendering.workspace import Workspace
 
     shape, floats, float_passes = data.image_shape, holds_floats(data), False

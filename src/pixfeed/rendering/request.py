@@ -15,7 +15,7 @@ from pixfeed.errors import DataError
 from pixfeed.kernels import records
 from pixfeed.recipe.draws import Keys
 from pixfeed.recipe.plan import Plan, Split, Unfit
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.files import (
     check_length,
     file_records,
@@ -59,7 +59,7 @@ class Failure:
 class Request:
     """The samples that one thread renders together. Afterwards each row is in the sink or in `failures`."""
 
-    recipe: Recipe
+    recipe: BaseRecipe
     keys: Keys
     sink: Sink
     workspace: Workspace

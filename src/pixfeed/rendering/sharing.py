@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.kernels import records
 from pixfeed.recipe.plan import Plan
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.huge import HUGE_PIXELS
 from pixfeed.rendering.memory import CACHE_LINE, address_of
 from pixfeed.rendering.passes import rasters, run_passes, upright_sizes
@@ -15,7 +15,7 @@ from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import Records, Workspace
 from pixfeed.sources.stored import Encoded, FileRanges
 
-_PLANES = Recipe(dtype="uint8")
+_PLANES = BaseRecipe(dtype="uint8")
 
 
 class Siblings:

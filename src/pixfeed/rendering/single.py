@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.recipe import arguments, draws
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import IntoOwnArrays
 from pixfeed.rendering.tracking import Tracker
@@ -24,7 +24,7 @@ _FIRST = np.zeros(1, np.int64)
 _spare_workspaces: deque[Workspace] = deque(maxlen=32)
 
 
-def render_one(recipe: Recipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
+def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
     recipe.check_unmixed()
     if tracker and recipe.view_recipes:
         raise ValueError("Boxes and masks do not follow into views. Call the recipe, or prepare with one view's steps")

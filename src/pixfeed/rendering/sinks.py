@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.recipe.passes import Pairs
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.memory import address_of
 
 Rows = NDArray[np.int64]
@@ -32,7 +32,7 @@ class IntoArray:
 
     is_transient = False
 
-    def __init__(self, array: NDArray[Any], recipe: Recipe, stream: bool) -> None:
+    def __init__(self, array: NDArray[Any], recipe: BaseRecipe, stream: bool) -> None:
         self._array, self._recipe, self.stream = array, recipe, stream
 
     def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> NDArray[np.int64]:
@@ -51,7 +51,7 @@ class IntoOwnArrays:
 
     stream = is_transient = False
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: BaseRecipe) -> None:
         self.images: dict[int, NDArray[Any]] = {}
         self._recipe = recipe
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pixfeed.recipe.boxes import Boxes, Floats
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan, Unfit
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.sources import Source
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.windows import Windows
@@ -68,7 +68,7 @@ class Tracker:
         self._source_sizes, self._matrices = np.zeros((count, 2), np.int64), np.zeros((count, 3, 3))
 
     @classmethod
-    def of(cls, data: Source, indices: Rows, recipe: Recipe, masks: MaskTracker | None = None) -> Tracker | None:
+    def of(cls, data: Source, indices: Rows, recipe: BaseRecipe, masks: MaskTracker | None = None) -> Tracker | None:
         """A source that has `annotations` but not `has_boxes` gives them to the plans alone, as windows do."""
         annotations, count = data.annotations(indices), len(data.images) if isinstance(data, Windows) else 0
         if annotations is None and masks:

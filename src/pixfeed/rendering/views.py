@@ -13,7 +13,7 @@ from pixfeed.kernels import records
 from pixfeed.recipe import draws
 from pixfeed.recipe.passes import Pairs, Pass
 from pixfeed.recipe.plan import Plan, Split, Unfit
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.huge import HUGE_PIXELS
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.passes import rasters, upright_sizes
@@ -49,7 +49,7 @@ class _IntoTrunk:
 
     stream, is_transient = False, True
 
-    def __init__(self, recipe: Recipe, samples: int, draw: Callable[[Records, Rows], None]) -> None:
+    def __init__(self, recipe: BaseRecipe, samples: int, draw: Callable[[Records, Rows], None]) -> None:
         self._recipe, self._draw, self._images = recipe, draw, np.zeros(samples, records.IMAGE)
 
     def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> NDArray[np.int64]:
@@ -116,7 +116,7 @@ def _draw_branches(request: Request, images: Records, rows: Rows, count: int, fl
     )
 
 
-def _first_pass(recipe: Recipe, sizes: Pairs, count: int, keys: draws.Keys) -> Pass:
+def _first_pass(recipe: BaseRecipe, sizes: Pairs, count: int, keys: draws.Keys) -> Pass:
     """Its crop holds all that the recipe reads of each image. Only the steps that can narrow that are planned."""
     plan = Plan(sizes, recipe.channels, count)
     first = plan.passes[0]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pixfeed.calibration.onnx.runtime import explained, library
 from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources.wording import some
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from pixfeed import sources
 from pixfeed.loader import Batch, Loader
 from pixfeed.loader.stretches import Stretch, stretches
 from pixfeed.recipe.arguments import whole_number
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.preparing import result_shape
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 
 BLOCK_BYTES = 24 << 20  # It has to be copied into Ray's store, which is quicker while it is still in a cache.

@@ -9,7 +9,7 @@ import numpy as np
 from pixfeed.errors import DataError
 from pixfeed.recipe import arguments, draws
 from pixfeed.recipe.mosaic import mosaic_of
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 
 
 @dataclass(frozen=True)

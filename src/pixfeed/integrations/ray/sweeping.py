@@ -14,7 +14,7 @@ from pixfeed.checking.report import Report
 from pixfeed.fitting import fitting
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.sweep import Chunk, sweep
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
 from pixfeed.stats.values import Stats
 

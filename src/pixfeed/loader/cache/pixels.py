@@ -11,10 +11,10 @@ from pixfeed.kernels.cache import ENTRY
 from pixfeed.loader.cache.store import Numbers
 from pixfeed.recipe.passes import Pairs
 from pixfeed.recipe.plan import Plan
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.huge import HUGE_PIXELS, Turn
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.passes import rasters, run_passes, upright_sizes
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Request
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import Records

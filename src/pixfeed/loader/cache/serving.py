@@ -19,8 +19,8 @@ from pixfeed.loader.cache.options import Cache
 from pixfeed.loader.cache.pixels import Keep, KeepingRequest
 from pixfeed.loader.cache.store import Numbers, Store, table_end
 from pixfeed.loader.cache.tags import Tags, tags_for
-from pixfeed.recipe.recipe import Recipe
 from pixfeed.rendering.files import read_files
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Request
 from pixfeed.rendering.workspace import Records
 from pixfeed.sources import Source

@@ -9,10 +9,10 @@ from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath
 from pixfeed.recipe.pretrained import timm, transformers
 from pixfeed.recipe.pretrained.finding import Config, Folder, Repository, is_hub_name, read_config
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 
 
-def load_pretrained(name: FilePath, use_test_size: bool) -> Recipe:
+def load_pretrained(name: FilePath, use_test_size: bool) -> BaseRecipe:
     path, given = Path(name).expanduser(), None
     files: Folder | Repository
     if is_hub_name(name):

@@ -6,7 +6,7 @@ from pixfeed.recipe import arguments
 from pixfeed.recipe.cropping import CenterCrop
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.pretrained.settings import IMAGENET_MEAN, IMAGENET_STD, before_crop, refuse_others, unreproducible
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.recipe.resizing import Resize
 
 DEFAULTS = {
@@ -34,7 +34,7 @@ def is_config(settings: dict[str, Any]) -> bool:
     return "pretrained_cfg" in settings or {"architecture", "input_size"} <= settings.keys()
 
 
-def recipe_of(config: dict[str, Any], use_test_size: bool) -> Recipe:
+def recipe_of(config: dict[str, Any], use_test_size: bool) -> BaseRecipe:
     given, model = config.get("pretrained_cfg", config), config.get("model_args", {})
     if not isinstance(given, dict) or not isinstance(model, dict):
         raise TypeError('"pretrained_cfg" and "model_args" must be objects')
@@ -60,7 +60,7 @@ def recipe_of(config: dict[str, Any], use_test_size: bool) -> Recipe:
         raise unreproducible("crop_mode", mode)
     if mode == "center" and height != width:
         raise unreproducible("input_size", [count, *size])
-    return Recipe(
+    return BaseRecipe(
         Resize(height if mode == "center" else (height, width), settings["interpolation"]),
         CenterCrop(size),
         Normalize(settings["mean"], settings["std"]),

@@ -8,7 +8,7 @@ from pixfeed.recipe.cropping import CenterCrop
 from pixfeed.recipe.normalize import Normalize
 from pixfeed.recipe.pretrained.processors import MODEL_TYPES, PROCESSORS
 from pixfeed.recipe.pretrained.settings import before_crop, refuse_others, unreproducible
-from pixfeed.recipe.recipe import Recipe
+from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.recipe.resizing import Resize
 from pixfeed.recipe.step import Step
 
@@ -43,7 +43,7 @@ def kind_of_model(config: dict[str, Any]) -> str:
     return kind
 
 
-def recipe_of(given: dict[str, Any], kind: str | None) -> Recipe:
+def recipe_of(given: dict[str, Any], kind: str | None) -> BaseRecipe:
     settings = _settings(given, kind)
     steps = _resizing(settings) if settings["do_resize"] else []
     if settings.get("do_center_crop"):
@@ -56,7 +56,7 @@ def recipe_of(given: dict[str, Any], kind: str | None) -> Recipe:
         steps.append(Normalize(settings["image_mean"], settings["image_std"], scale=scale))
     elif scale != 1:
         steps.append(Normalize(scale=scale))
-    recipe = Recipe(
+    recipe = BaseRecipe(
         *steps,
         channels="BGR" if settings.get("do_flip_channel_order") else "RGB",
         background=WHITE if settings["do_convert_rgb"] else None,

@@ -16,6 +16,8 @@ from pixfeed.formats import torch7
 from pixfeed.recipe.arguments import choice, flag, whole_number
 from pixfeed.stats.values import CHANNEL_NAMES
 
+__all__ = ["ImageNormalize", "fit_image_normalize"]
+
 CHECKED_IMAGES = 100
 _KEY = "pixfeed_key"  # The entry of a cache's table that tells what was measured. Torch7 passes over it.
 

@@ -19,6 +19,8 @@ from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
 from pixfeed.recipe.arguments import choice, flag, lengths, whole_number
 from pixfeed.sources.wording import counted
 
+__all__ = ["BatchStream", "Int8EntropyCalibrator"]
+
 FILL, NO_LABEL = 128, -1.0
 
 

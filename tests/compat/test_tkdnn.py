@@ -116,7 +116,7 @@ def test_t5_t6_labels():
     Path("4.txt").unlink()
     assert drained(stream_of(3, 1))[1] == [[-1, 7, 3]]
     assert drained(BatchStream(DIM, 2, 1, "images.txt"))[1] == [[-1, -1]]
-    for first, message in [(3, r"3\.txt starts with 'cat"), (4, r"Cannot read .*4\.txt")]:
+    for first, message in [(3, r"3\.txt starts with 'cat"), (4, r"4\.txt cannot be read")]:
         (stream := stream_of()).reset(first)
         with pytest.raises(pf.DataError, match=message):
             stream.next()

@@ -64,6 +64,13 @@ class TestOnACluster:
         for _ in range(2):
             assert_rows(list(rows.iter_rows()), loaded(loader))
 
+    def test_a_run_that_is_left_unfinished_counts(self, folder):
+        rows, loader = on_ray.dataset(folder, TRAIN), pf.Loader(pf.open(folder), TRAIN, 7)
+        first, second = loaded(loader), loaded(loader)
+        row = next(unfinished := iter(rows.iter_rows()))
+        assert_rows(list(rows.iter_rows()), second)
+        assert_rows([row, *unfinished], first)
+
     def test_data_sets_derived_in_each_epoch_go_on_too(self, folder):
         rows, loader = on_ray.dataset(folder, TRAIN), pf.Loader(pf.open(folder), TRAIN, 7)
         for _ in range(2):

@@ -68,7 +68,7 @@ class _Samples(Datasource):
         self._options: dict[str, Any] = options | {"batch_size": self._rows if shape else 1}
         self._order = Loader(data, recipe, **order, **self._options).order
         self._job, self._epoch = ray.put((data, recipe)), epoch - 1
-        self._run: tuple[Any, int] = None, 0
+        self._running: Any = None  # the context of the run that has begun to read
 
     def get_name(self) -> str:
         return "Pixfeed"
@@ -77,11 +77,15 @@ class _Samples(Datasource):
         return self._image_bytes and self._image_bytes * len(self._order)
 
     def _epoch_of(self, context: Any) -> int:
-        """Ray's own count of runs starts anew in each derived data set, which would repeat the first epoch."""
-        if context is None:  # Ray is only asking for sizes.
+        """Ray plans each run by asking for sizes, with no context. The run may then read this more than once.
+
+        Its own count of runs is private, and starts anew in each derived data set.
+        """
+        if context is None:
+            self._running = None
             return self._epoch + 1
-        if context is not self._run[0] or context._execution_idx != self._run[1]:  # One run may read this twice.
-            self._epoch, self._run = self._epoch + 1, (context, context._execution_idx)
+        if context is not self._running:
+            self._epoch, self._running = self._epoch + 1, context
         return self._epoch
 
     def get_read_tasks(

@@ -145,6 +145,35 @@ def test_passing_failures_are_retried_and_lasting_ones_never_skipped(bucket, ser
             one_pass(data, on_error="skip")
 
 
+def test_a_web_server_that_ignores_ranges_serves_small_files_only(bucket, server, monkeypatch):
+    bucket.put("a.tar", tar_of(range(8)))
+    server.interfere = lambda request: request.pop("HTTP_RANGE", None) and None
+    store = Store(url := f"{server.endpoint}/{bucket.name}/a.tar")
+    entry = store.look(store.entry(url))
+    assert stored_bytes(pf.open(url)) == PHOTOS
+    assert store.read(entry, 512, 600) == PHOTOS[0][:88]
+    monkeypatch.setattr("pixfeed.sources.remote.store._WHOLE_FILE_BYTES", 100)
+    with pytest.raises(ConnectionError, match=r"a\.tar: the server cannot send parts of a file\. Download it first"):
+        store.read(entry, 512, 600)
+
+
+def test_a_web_server_is_asked_five_times_and_no_secret_is_logged(bucket, server, caplog):
+    server.requests.clear()
+    server.interfere = lambda request: ("503 Busy", b"")
+    with pytest.raises(ConnectionError, match=f"in {ATTEMPTS} attempts"):
+        pf.open(f"{server.endpoint}/{bucket.name}/a.tar?token=secret")
+    assert sum(request["REQUEST_METHOD"] == "GET" for request in server.requests) == ATTEMPTS
+    assert "secret" not in caplog.text
+
+
+def test_a_file_that_shrinks_on_the_web_has_changed(bucket, server):
+    bucket.put("a.tar", tar_of(range(8)))
+    data = pf.open(f"{server.endpoint}/{bucket.name}/a.tar")
+    bucket.put("a.tar", tar_of(range(1)))
+    with pytest.raises(pf.DataError, match="has changed since"):
+        one_pass(data, on_error="skip")
+
+
 def test_missing_and_damaged_samples_can_be_skipped(bucket, server):
     put_photos(bucket)
     bucket.put(f"photos/{NAMES[2]}", b"")

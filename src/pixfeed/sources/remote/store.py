@@ -84,6 +84,10 @@ class Store:
             self._connections[process] = self._connect()
         return self._connections[process]
 
+    @property
+    def _is_web(self) -> bool:
+        return self.scheme in WEB and "::" not in self._url
+
     def _connect(self) -> Any:
         is_s3, options = self.scheme in _S3, self.options
         require("s3fs" if is_s3 else "fsspec", extra="s3" if is_s3 else "remote", purpose=f"Reading {self.scheme}://")
@@ -98,6 +102,8 @@ class Store:
             # The default of 10 connections would bound the reads in flight.
             config = {"max_pool_connections": 2 * READS_IN_FLIGHT, **(settings.get("config_kwargs") or {})}
             options = {"use_listings_cache": False, **options, "config_kwargs": config}
+        elif self._is_web:
+            options = {"retries": 0, **options}  # Its own attempts would multiply ours, and log the URL's secrets.
         try:
             return fsspec.core.url_to_fs(self._url, **options)[0]
         except Exception as error:
@@ -169,19 +175,30 @@ class Store:
         return data
 
     def _read_checked(self, entry: Entry, start: int, stop: int) -> bytes:
-        data, version = self._get(entry, start, stop)
+        data, version = (self._web_range(entry, start, stop), None) if self._is_web else self._get(entry, start, stop)
         if version is None:
             now = self.look(entry)
             version = now.version if now and now.size == entry.size else None
         if version is None or (version != entry.version and version and entry.version):
             raise FileChanged(f"{entry.name} {CHANGED}.")
-        if len(data) == entry.size != stop - start:
-            if len(data) > _WHOLE_FILE_BYTES:
-                raise _Lasting("the server cannot send parts of a file. Download it first")
-            return data[start:stop]
         if len(data) != stop - start:
             raise OSError(f"asked for {stop - start:,} bytes and got {len(data):,}")
         return data
+
+    def _web_range(self, entry: Entry, start: int, stop: int) -> bytes:
+        """Through a file, since `cat_file` takes in all that a server sends, however little was asked for."""
+        from aiohttp import ClientPayloadError
+
+        try:
+            with self.fs.open(entry.path, size=entry.size, cache_type="none") as file:
+                file.seek(start)
+                return bytes(file.read(stop - start))
+        except ClientPayloadError:  # The file has shrunk, or the answer was cut short. The caller finds out which.
+            return b""
+        except ValueError:  # The server ignores ranges, as `python -m http.server` does.
+            if (entry.size or 0) > _WHOLE_FILE_BYTES:
+                raise _Lasting("the server cannot send parts of a file. Download it first") from None
+            return bytes(self.fs.cat_file(entry.path)[start:stop])
 
     def _get(self, entry: Entry, start: int, stop: int) -> tuple[bytes, int | None]:
         """Some bytes, with their file's version where the same request tells it."""

@@ -1,6 +1,7 @@
-"""Runs the examples of the README and the docs: each page top to bottom, in a folder and a namespace of its own."""
+"""Keeps the README and the docs true. A page's examples run top to bottom, in a folder and a namespace of its own."""
 
 import re
+import runpy
 import shlex
 import sys
 import textwrap
@@ -12,10 +13,10 @@ from support import ROOT, write_photos
 from pixfeed.cli import main
 from pixfeed.cli.commands import COMMANDS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NEEDS = {"calibration.md": "onnxruntime", "ray.md": "ray"}  # They come late to each new Python.
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page):
@@ -56,11 +57,43 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
                 assert main(arguments) == 0, f"{page.name}, below line {above}: pixfeed {shlex.join(arguments)}"
 
 
-@every_page
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "benchmarks" / "README.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
-    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"\s]*)#?([^)"\s]*)', prose(page)):
+        target = page.parent / (name or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{target.name} has no heading for #{anchor}"
+
+
+def test_the_map_names_files_that_exist_and_every_part():
+    package = ROOT / "src" / "pixfeed"
+    named = {package / name for name in re.findall(r"`([\w/]+(?:/|\.py))`", prose(DOCS / "architecture.md"))}
+    assert [path for path in named if not path.exists()] == []
+    assert {path for path in package.glob("[a-z]*") if path.suffix != ".typed"} <= named
+
+
+def test_the_api_reference_is_up_to_date():
+    pytest.importorskip("ray")
+    written = runpy.run_path(str(DOCS / "api.py"))["page"]()
+    assert (DOCS / "api.md").read_text(encoding="utf-8") == written, "Run python docs/api.py"
+
+
+def test_the_readme_shows_the_published_figures():
+    script = runpy.run_path(str(DOCS / "chart.py"))
+    files = [path.read_text(encoding="utf-8") for path in (DOCS / "images" / "speed.svg", PAGES[0])]
+    assert files == [script["chart"](), script["readme"]()], "Run python docs/chart.py"
 
 
 def test_readme_lists_every_page():

@@ -22,6 +22,8 @@ from pixfeed.sources.paths import absolute
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Prepared:
+    """What `Recipe.prepare` returns."""
+
     image: NDArray[Any]
     boxes: NDArray[np.float32]
     """(n, 4) corners in pixels of `image`."""

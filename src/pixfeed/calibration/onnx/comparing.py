@@ -25,6 +25,8 @@ class Cost:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """How close each output of the quantised model is to the float model's, and what each model costs."""
+
     images: int
     outputs: list[Closeness]
     float: Cost

@@ -138,11 +138,15 @@ def _with_dtype(params: dict[str, Any], dtype: str) -> dict[str, Any]:
 
 
 class ImageRecordUInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` with `dtype="uint8"`."""
+
     def __init__(self, **params: Any) -> None:
         super().__init__(**_with_dtype(params, "uint8"))
 
 
 class ImageRecordInt8Iter(ImageRecordIter):
+    """`ImageRecordIter` with `dtype="int8"`."""
+
     def __init__(self, **params: Any) -> None:
         super().__init__(**_with_dtype(params, "int8"))
 

@@ -63,7 +63,7 @@ def test_malformed(tmp_path, text, message):
         Table.load(tmp_path / "a.table")
 
 
-NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), min_size=1)
+NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\r\n\0"), min_size=1)
 
 
 @given(st.dictionaries(NAMES, st.floats(0, width=32), min_size=1))
@@ -72,7 +72,9 @@ def test_round_trip(scales):
     assert Table.from_bytes(table.to_bytes()) == table
 
 
-@pytest.mark.parametrize("table", [Table({"a\nb": 1}, "1"), Table({"a": -1}, "1"), Table({}, "1"), Table({"a": 1}, "")])
+@pytest.mark.parametrize(
+    "table", [Table(scales, "1") for scales in ({"a\nb": 1}, {"\0": 1}, {"a": -1}, {})] + [Table({"a": 1}, "")]
+)
 def test_what_could_not_be_read_is_not_written(tmp_path, table):
     with pytest.raises(ValueError):
         table.save(tmp_path / "a.table")

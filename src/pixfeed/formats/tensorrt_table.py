@@ -67,8 +67,8 @@ class Table:
         if not self.scales:
             raise ValueError("A table needs at least one tensor")
         for name, scale in self.scales.items():
-            if not name or "\n" in name or "\r" in name:
-                raise ValueError(f"A tensor's name in a table must be one line, got {name!r:.80}")
+            if not name or any(character in name for character in "\n\r\0"):
+                raise ValueError(f"A tensor's name in a table must be one line of text, got {name!r:.80}")
             if math.isnan(scale) or scale < 0:
                 raise ValueError(f"The scale of {name!r:.80} must be 0 or more, got {scale}")
             lines.append(f"{name}: {struct.pack('>f', scale).hex()}")

@@ -1,7 +1,11 @@
 # Each target sets up what it needs, in a virtual environment inside this folder.
-PYTHON ?= python3
 DEV := .venv
 DEMO := .venv-demo
+
+# The first Python that is new enough. pyenv runs none here if it lacks the one in .python-version, unless told another.
+IF_NEW := import sys; sys.exit(1) if sys.version_info < (3, 14) else print(sys.executable)
+PYTHON ?= $(shell for version in "$$PYENV_VERSION" 3 system; do for python in python3 python3.14 python3.15; do \
+	PYENV_VERSION=$$version $$python -c '$(IF_NEW)' 2>/dev/null && exit; done; done)
 
 # Through the environment and unexpanded, so that spaces, quotes and $ in a folder's name stay text.
 export DEMO_DATA := $(value DATA)
@@ -31,7 +35,8 @@ format: $(DEV)/installed
 $(DEV)/installed: EXTRA := dev
 $(DEMO)/installed: EXTRA := demo
 %/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "pixfeed needs Python 3.14 or later. Name one, as in: make PYTHON=python3.14")'
-	$(PYTHON) -m venv $*
+	@"$(PYTHON)" -c '$(IF_NEW)' >/dev/null 2>&1 || \
+		{ echo "pixfeed needs Python 3.14 or later. Name one, as in: make PYTHON=/path/to/python3.14" >&2; exit 1; }
+	"$(PYTHON)" -m venv $*
 	$*/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[$(EXTRA)]"
 	@touch $@

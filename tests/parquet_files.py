@@ -35,7 +35,7 @@ def write_parquet(path, images, labels=None, names=("cat", "dog"), form=SNAPPY, 
 
 def stored_bytes(source, indices=None):
     """Each sample's bytes, or the exception in their place."""
-    from pixfeed.rendering.files import read_range
+    from pixfeed.sources.contents import read_range
     from pixfeed.sources.stored import Encoded, Parts
 
     def items(stored):

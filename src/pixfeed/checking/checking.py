@@ -16,7 +16,6 @@ from pixfeed.errors import DecodeError
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.passes import Pairs
-from pixfeed.rendering.contents import contents
 from pixfeed.rendering.preparing import holds_floats, load_kernels
 from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure
@@ -24,6 +23,7 @@ from pixfeed.rendering.sinks import IntoOwnArrays, Rows
 from pixfeed.sources import NO_LABEL, Source
 from pixfeed.sources import open as open_source
 from pixfeed.sources.containers.base import Container
+from pixfeed.sources.contents import contents
 from pixfeed.sources.detection.faults import faults_among
 from pixfeed.sources.labels import are_class_numbers
 from pixfeed.sources.owners import owner_of

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.formats.jpeg_luma import without_chroma
-from pixfeed.rendering.contents import contents
 from pixfeed.sources.base import Source, Subset
+from pixfeed.sources.contents import contents
 from pixfeed.sources.stored import Encoded, Parts, Pixels, Stored, parts_of
 
 

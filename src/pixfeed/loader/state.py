@@ -11,8 +11,8 @@ import numpy as np
 
 from pixfeed.errors import DataError
 from pixfeed.loader.schedule import Place, Schedule
-from pixfeed.rendering.files import read_range
 from pixfeed.sources import Source
+from pixfeed.sources.contents import read_range
 from pixfeed.sources.files import spread
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
 

@@ -18,7 +18,6 @@ from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.packing import writers
 from pixfeed.packing.images import Prepared, Preparer
 from pixfeed.recipe.arguments import whole_number
-from pixfeed.rendering.contents import contents
 from pixfeed.rendering.files import read_files
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.request import Failure
@@ -28,6 +27,7 @@ from pixfeed.sources import open as open_source
 from pixfeed.sources.base import Subset
 from pixfeed.sources.containers.base import Container
 from pixfeed.sources.containers.records import Records
+from pixfeed.sources.contents import contents
 from pixfeed.sources.owners import owner_of
 from pixfeed.sources.paths import absolute
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, parts_of

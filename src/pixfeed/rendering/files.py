@@ -1,20 +1,16 @@
 """Reading files: into a workspace by the kernels, and by Python where there is no libc or they have failed."""
 
 import ctypes
-import os
-import stat
 from collections.abc import Iterator
 from time import perf_counter_ns
 
 import numpy as np
 
-from pixfeed.decoding.options import MAX_FILE_BYTES
-from pixfeed.errors import DecodeError
 from pixfeed.kernels import reading, records
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records, Workspace
-from pixfeed.sources.storage import FileChanged
-from pixfeed.sources.stored import CHANGED, TO_THE_END, FileRanges, stamp_of
+from pixfeed.sources.contents import read_range
+from pixfeed.sources.stored import FileRanges
 
 # A read that takes longer than this, plus a nanosecond a byte, did not come from the page cache.
 WAIT_NANOSECONDS = 60_000
@@ -70,38 +66,3 @@ def read_in_python(ranges: FileRanges, workspace: Workspace) -> Iterator[list[by
             group, held = [], 0
     if group:
         yield group
-
-
-def check_length(length: int) -> None:
-    if length > MAX_FILE_BYTES:
-        raise DecodeError(f"has {length:,} bytes, above the limit of {MAX_FILE_BYTES >> 30} GiB")
-
-
-def read_range(ranges: FileRanges, i: int) -> bytes | DecodeError:
-    path = ctypes.string_at(address_of(ranges.paths) + int(ranges.path_starts[i]))
-    offset, length, stamp = (
-        int(value[i] if isinstance(value, np.ndarray) else value)
-        for value in (ranges.offsets, ranges.lengths, ranges.stamps)
-    )
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            return DecodeError("is a folder" if stat.S_ISDIR(status.st_mode) else "is not a regular file")
-        length = max(status.st_size - offset, 0) if length == TO_THE_END else length
-        check_length(length)
-        with open(path, "rb") as file:
-            file.seek(offset)
-            data = file.read(length)
-            if stamp and stamp_of(os.fstat(file.fileno())) != stamp:
-                raise FileChanged(f"{os.fsdecode(path)} {CHANGED}.")
-    except FileNotFoundError:
-        return DecodeError("does not exist")
-    except OSError as error:
-        return DecodeError(f"cannot be read: {error.strerror}")
-    except DecodeError as error:
-        return error.with_traceback(None)
-    return (
-        data
-        if len(data) == length
-        else DecodeError(f"is cut short: the file ends after {len(data):,} of its {length:,} bytes")
-    )

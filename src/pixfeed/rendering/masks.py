@@ -14,10 +14,10 @@ from pixfeed.recipe.augmenting.warps import backward
 from pixfeed.recipe.passes import Operation, Pairs, Pass
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import BaseRecipe
-from pixfeed.rendering.files import read_range
 from pixfeed.rendering.passes import rasters_of, run_passes
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import Workspace
+from pixfeed.sources.contents import read_range
 from pixfeed.sources.masks import MAX_VALUE, Masks
 from pixfeed.sources.stored import FileRanges
 

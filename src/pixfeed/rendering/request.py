@@ -17,11 +17,9 @@ from pixfeed.recipe.draws import Keys
 from pixfeed.recipe.plan import Plan, Split, Unfit
 from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.files import (
-    check_length,
     file_records,
     kernels_can_read,
     read_in_python,
-    read_range,
     tally_reads,
 )
 from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
@@ -32,6 +30,7 @@ from pixfeed.rendering.sinks import Rows, Sink
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.views import draw_views
 from pixfeed.rendering.workspace import Records, Workspace
+from pixfeed.sources.contents import check_length, read_range
 from pixfeed.sources.storage import FileChanged
 from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
 

@@ -17,9 +17,9 @@ from pixfeed.compat.luma import Luma
 from pixfeed.formats.caffe_text import read_image_list
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.recipe.step import Step
-from pixfeed.rendering.contents import contents
 from pixfeed.rendering.preparing import holds_floats
 from pixfeed.sources.containers.datums import Datums
+from pixfeed.sources.contents import contents
 from pixfeed.sources.files import spread
 from pixfeed.sources.mapped import mapped
 

@@ -10,8 +10,8 @@ import pixfeed as pf
 from pixfeed.compat.caffe.layer import Layer, batches_in_a_pass, listed_files
 from pixfeed.compat.caffe.settings import normalizing, read_mean, read_settings
 from pixfeed.formats.caffe_windows import WindowFile, read_windows
-from pixfeed.rendering.contents import contents
 from pixfeed.sources.base import Subset
+from pixfeed.sources.contents import contents
 from pixfeed.sources.detection.placing import frame_of
 from pixfeed.sources.labels import unlabelled
 from pixfeed.sources.stored import Encoded

@@ -11,8 +11,8 @@ from pixfeed.compat.luma import Luma
 from pixfeed.compat.mxnet.parameters import Common
 from pixfeed.decoding.headers import header_of
 from pixfeed.formats.jpeg_luma import without_chroma
-from pixfeed.rendering.contents import contents
 from pixfeed.sources.containers.records import Records
+from pixfeed.sources.contents import contents
 from pixfeed.sources.files import spread
 from pixfeed.sources.remote.urls import public
 

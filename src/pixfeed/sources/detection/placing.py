@@ -1,6 +1,5 @@
 """One sample's boxes in pixels, which takes its image's header."""
 
-import os
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.sources.base import Source
-from pixfeed.sources.stored import TO_THE_END, Encoded, FileRanges, Parts, Stored
+from pixfeed.sources.contents import contents
 
 
 def upright_boxes(source: Source, index: int) -> NDArray[np.float64]:
@@ -34,7 +33,9 @@ def frame_of(source: Source, index: int) -> tuple[int, int, int]:
     from pixfeed.decoding.pillow_formats import format_of, open_as
     from pixfeed.decoding.raster import orientation_of
 
-    data = _content(source.locate(np.array([index], np.int64)))
+    [(_, data)] = contents(source.locate(np.array([index], np.int64)), 1)
+    if not isinstance(data, bytes):
+        raise data if isinstance(data, DecodeError) else DecodeError("is an array, and has no header")
     if format_of(data) == "JPEG":
         with suppress(Exception):  # Decoding says what is wrong.
             image = open_as("JPEG", data)
@@ -44,27 +45,3 @@ def frame_of(source: Source, index: int) -> tuple[int, int, int]:
     height, width = raster.samples.values.shape[:2]
     is_swapped = raster.orientation > 4 and not raster.is_turned
     return *((width, height) if is_swapped else (height, width)), raster.orientation
-
-
-def _content(stored: Stored) -> bytes:
-    from pixfeed.decoding.options import MAX_FILE_BYTES
-
-    if isinstance(stored, Parts):
-        return _content(stored.parts[0][1])
-    if isinstance(stored, Encoded):
-        if isinstance(item := stored.items[0], Exception):
-            raise item
-        return bytes(item)
-    if not isinstance(stored, FileRanges):
-        raise DecodeError("is an array, and has no header")
-    paths, start = stored.paths.tobytes(), int(stored.path_starts[0])
-    path = os.fsdecode(paths[start : paths.index(0, start)])
-    offset, length = int(np.ravel(stored.offsets)[0]), int(np.ravel(stored.lengths)[0])
-    if not os.path.isfile(path):
-        raise DecodeError("does not exist")
-    try:
-        with open(path, "rb") as file:
-            file.seek(offset)
-            return file.read(min(os.path.getsize(path) if length == TO_THE_END else length, MAX_FILE_BYTES))
-    except OSError as error:
-        raise DecodeError(f"cannot be read: {error.strerror}") from None

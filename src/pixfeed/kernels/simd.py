@@ -13,13 +13,17 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, get_args
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.numpy_support import as_dtype, from_dtype
 from numpy.typing import DTypeLike
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Code that holds many vectors at once takes this width, or they would not fit the registers.
+REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _code: Any = None  # The builder of the function being traced. Numba compiles under one global lock.
@@ -161,6 +165,14 @@ def constant(value: Any, dtype: DTypeLike = np.int64, lanes: int = 0) -> Value:
         first = _code.insert_element(ir.Constant(_llvm_type(dtype, lanes), ir.Undefined), value.to(dtype).raw, _I32(0))
         return Value(first, dtype).pick([0] * lanes)
     return value.to(dtype)
+
+
+def from_memory(values: list[int], dtype: DTypeLike) -> Value:
+    """A constant that the optimiser cannot see, and that is read where it is used, so that it takes no register."""
+    vector, name = constant(values, dtype).raw, f"{np.dtype(dtype)}_{'_'.join(map(str, values))}"
+    if name not in _code.module.globals:
+        cgutils.global_constant(_code.module, name, vector)
+    return Value(_VolatileLoad.emit(_code.module.globals[name], vector.type), dtype)
 
 
 class Pointer:

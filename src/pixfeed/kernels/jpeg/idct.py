@@ -6,11 +6,12 @@ Huffman decoding drops coefficients straight into that order, and the output is 
 
 import numpy as np
 
-from pixfeed.kernels.jpeg.pairs import LANES, dot, factors, pack
-from pixfeed.kernels.simd import Pointer, Value, traced
+from pixfeed.kernels.jpeg.pairs import LANES, dot, pack
+from pixfeed.kernels.simd import Pointer, Value, Variable, constant, loop, traced
+from pixfeed.kernels.transposing import transpose_fours
 
 GROUP = 4
-GROUP_VALUES = 64 * GROUP
+ROW, GROUP_VALUES = 8 * GROUP, 64 * GROUP
 MAX_GROUPS = 6  # as many as an MCU has blocks
 PAIRS = ((0, 4), (2, 6), (1, 3), (5, 7))
 # libjpeg's 13-bit butterflies, multiplied out: what each input adds to outputs 0–3. Outputs 7–4 negate the odd inputs.
@@ -26,7 +27,7 @@ RANGE = 8192
 
 def _slot(row: int, column: int) -> int:
     (pair, which), (lane, half) = (divmod(sum(PAIRS, ()).index(i), 2) for i in (row, column))
-    return LANES * (2 * pair + half) + 2 * lane + which
+    return ROW * (2 * pair + half) + 2 * lane + which
 
 
 _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (sum(p), p[0] if sum(p) % 2 else p[1]))
@@ -34,12 +35,11 @@ _ZIGZAG = sorted(np.ndindex(8, 8), key=lambda p: (sum(p), p[0] if sum(p) % 2 els
 SLOTS = np.array([_slot(*place) for place in _ZIGZAG] + [MAX_GROUPS * GROUP_VALUES] * 192, np.int16)
 
 
-def _transform(pairs: list[Value], weights: dict[tuple[int, int], Value], rounding: int) -> list[Value]:
+def _transform(pairs: list[Value], rounding: int) -> list[Value]:
     """Eight 32-bit outputs from four vectors of pairs."""
 
     def term(output: int, p: int) -> Value:
-        a, b = (WEIGHTS[output][i] for i in PAIRS[p])
-        return dot(pairs[p], weights[a, b])
+        return dot(pairs[p], *(WEIGHTS[output][i] for i in PAIRS[p]))
 
     outer, inner = [term(i, 0) + rounding for i in (0, 1)], [term(i, 1) for i in (0, 1)]
     even = [outer[0] + inner[0], outer[1] + inner[1], outer[1] - inner[1], outer[0] - inner[0]]
@@ -49,31 +49,27 @@ def _transform(pairs: list[Value], weights: dict[tuple[int, int], Value], roundi
 
 def _transpose(vectors: list[Value]) -> list[Value]:
     """Transpose the 4×4 pairs of each block."""
-
-    def unpack(a: Value, b: Value, order: tuple[int, ...]) -> Value:
-        return a.pick((lane + i for lane in range(0, 16, 4) for i in order), b)
-
-    a, b, c, d = (vector.view(np.int32) for vector in vectors)
-    halves = [(unpack(a, b, order), unpack(c, d, order)) for order in ((0, 16, 1, 17), (2, 18, 3, 19))]
-    return [unpack(*half, order).view(np.int16) for half in halves for order in ((0, 1, 16, 17), (2, 3, 18, 19))]
+    return [vector.view(np.int16) for vector in transpose_fours([vector.view(np.int32) for vector in vectors])]
 
 
 @traced
 def inverse_dct(coefficients: Pointer, quantiser: Pointer, out: Pointer, stride: Value) -> Value:
     """Write 8 rows of 32 samples from −128 to 127, and zero the coefficients. Return whether they were in range."""
-    used = {(row[a], row[b]) for i, row in enumerate(WEIGHTS) for a, b in PAIRS[2 * (i > 1) :]}
-    weights = {pair: factors(*pair) for pair in sorted(used)}
-    inputs = [coefficients.load(LANES * i, LANES) * quantiser.load(LANES * i, LANES) for i in range(8)]
-    for i in range(8):
-        coefficients.store(LANES * i, inputs[0].like(0))
-    # Adding RANGE makes one OR of all outputs show whether any lies outside it.
-    low, high = (_transform(inputs[half::2], weights, (1 << 10) + (RANGE << 11)) for half in (0, 1))
-    seen = low[0]
-    for value in low[1:] + high:
-        seen |= value
-    rows = [pack(a, b, 11) - RANGE for a, b in zip(low, high, strict=True)]
-    for top in (0, 4):
-        columns = _transform(_transpose(rows[top : top + 4]), weights, 1 << 17)
-        for y, row in enumerate(_transpose([pack(columns[x], columns[x + 1], 18) for x in range(0, 8, 2)])):
-            out.store(stride * (top + y), row.clamp(-128, 127))
-    return (seen.view(np.uint32) >= 2 * RANGE << 11).first_true().equals(seen.lanes)
+    seen = Variable(constant(0, np.int32, LANES // 2))
+    for x in loop(0, ROW, LANES):
+        halves = []
+        for half in (0, 1):
+            inputs = []
+            for at in range(ROW * half, GROUP_VALUES, 2 * ROW):
+                inputs.append(coefficients.load(x + at, LANES) * quantiser.load(x + at, LANES))
+                coefficients.store(x + at, inputs[0].like(0))
+            # Adding RANGE makes one OR of all outputs show whether any lies outside it.
+            halves.append(_transform(inputs, (1 << 10) + (RANGE << 11)))
+            for value in halves[half]:
+                seen.value |= value
+        rows = [pack(a, b, 11) - RANGE for a, b in zip(*halves, strict=True)]
+        for top in (0, 4):
+            columns = _transform(_transpose(rows[top : top + 4]), 1 << 17)
+            for y, row in enumerate(_transpose([pack(columns[i], columns[i + 1], 18) for i in range(0, 8, 2)])):
+                out.store(stride * (top + y) + x, row.clamp(-128, 127))
+    return (seen.value.view(np.uint32) >= 2 * RANGE << 11).first_true().equals(LANES // 2)

@@ -1,20 +1,16 @@
-"""Arithmetic on vectors of 32 int16 that are read as 16 pairs. CPUs have single instructions for these."""
+"""Arithmetic on vectors of int16 that are read as pairs. CPUs have single instructions for these."""
 
 import numpy as np
 
-from pixfeed.kernels.simd import Value, constant
+from pixfeed.kernels.simd import REGISTER_BYTES, Value, from_memory
 
-LANES = 32
+LANES = REGISTER_BYTES // 2
 
 
-def factors(first: int, second: int) -> Value:
+def dot(pairs: Value, first: int, second: int) -> Value:
+    """The 32-bit dot product of each pair with two factors."""
     # Plain constants would be folded into shifts, after which LLVM no longer finds the multiply-and-add instruction.
-    return constant([first, second] * (LANES // 2), np.int16).opaque()
-
-
-def dot(pairs: Value, factors: Value) -> Value:
-    """The 32-bit dot product of each pair."""
-    products = pairs.to(np.int32) * factors.to(np.int32)
+    products = pairs.to(np.int32) * from_memory([first, second] * (LANES // 2), np.int16).to(np.int32)
     return products.pick(range(0, LANES, 2)) + products.pick(range(1, LANES, 2))
 
 

@@ -1,10 +1,11 @@
-"""Filters across and then down, as Pillow does. Going across, each of 16 rows has a lane of its own."""
+"""Filters across and then down, as Pillow does. Going across, each row of a strip has a lane of its own."""
 
 import numpy as np
 
-from pixfeed.kernels.simd import Pointer, Value, Variable, constant, loop, traced, when
+from pixfeed.kernels.simd import REGISTER_BYTES, Pointer, Value, Variable, constant, loop, traced, when
+from pixfeed.kernels.transposing import transpose
 
-STRIP = 16  # rows
+STRIP = REGISTER_BYTES // 4  # rows
 DOWN_STEP = 64  # values
 
 
@@ -13,28 +14,12 @@ def whole_levels(value: Value) -> Value:
     return (value + 0.5).to(np.int32).clamp(0, 255).to(np.float32)
 
 
-def _transpose(rows: list[Value]) -> list[Value]:
-    """A 16×16 square of 32-bit values. The first two rounds stay within 128-bit lanes, which is cheap everywhere."""
-    orders = [
-        [[lane + i for lane in range(0, 16, 4) for i in order] for order in pair]
-        for pair in (((0, 16, 1, 17), (2, 18, 3, 19)), ((0, 1, 16, 17), (2, 3, 18, 19)))
-    ] + [
-        [[4 * lane + i for lane in order for i in range(4)] for order in pair]
-        for pair in (((0, 4, 2, 6), (1, 5, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7)))
-    ]
-    rows = list(rows)
-    for step, (low, high) in zip((1, 2, 4, 8), orders, strict=True):
-        for i in (i for i in range(16) if not i & step):
-            rows[i], rows[i + step] = rows[i].pick(low, rows[i + step]), rows[i].pick(high, rows[i + step])
-    return [rows[i & 12 | (i & 1) << 1 | (i & 2) >> 1] for i in range(16)]
-
-
 @traced
 def turn_strip(rows: Pointer, stride: Value, width: Value, columns: Pointer) -> None:
     """Make a vector of each column of a strip. It reads and writes up to 63 columns more."""
     packed = 4 // rows.dtype.itemsize
-    for x in loop(0, width, 16 * packed):
-        square = _transpose([rows.load(stride * y + x, 16 * packed).view(np.uint32) for y in range(STRIP)])
+    for x in loop(0, width, STRIP * packed):
+        square = transpose([rows.load(stride * y + x, STRIP * packed).view(np.uint32) for y in range(STRIP)])
         for i, words in enumerate(square):
             for byte in range(packed):
                 column = (
@@ -64,9 +49,9 @@ def filter_across(
 ) -> None:
     """Write the strip's rows, `pitch` wide."""
     columns += (direction < 0).where(taps - 1, 0) * STRIP
-    for x in loop(0, pitch, 16):
+    for x in loop(0, pitch, STRIP):
         results: list[Variable] = []
-        for half in (x, x + 8):
+        for half in (x + start for start in range(0, STRIP, 8)):
             sources = [columns + firsts[half + i] * STRIP for i in range(8)]
             sums = [Variable(source.load(0, STRIP) * weights[half + i]) for i, source in enumerate(sources)]
             for t in loop(1, taps):
@@ -76,7 +61,7 @@ def filter_across(
                 for total in sums:
                     total.value = whole_levels(total.value)
             results += sums
-        for y, row in enumerate(_transpose([total.value for total in results])):
+        for y, row in enumerate(transpose([total.value for total in results])):
             out.store(stride * y + x, row)
 
 

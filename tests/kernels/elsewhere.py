@@ -1,6 +1,7 @@
 """The work that test_compiling.py compares between processes. As a script, it saves the results to a given path."""
 
 import gc
+import os
 import sys
 
 import numpy as np
@@ -37,6 +38,9 @@ def results():
 
 
 if __name__ == "__main__":
+    from pixfeed.kernels import simd
+
+    simd.REGISTER_BYTES = int(os.environ.get("REGISTER_BYTES", simd.REGISTER_BYTES))
     found = results()
     from pixfeed.kernels.compiling import Entry
 

@@ -18,7 +18,8 @@ import pixfeed as pf
 
 pty = pytest.importorskip("pty", reason="there are no pseudo-terminals here")
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+f16c,+lzcnt,+movbe,+popcnt"}
-GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+# With the vectors of AVX-512, so that both widths are tested on any CPU.
+GENERIC = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "REGISTER_BYTES": "64"}
 HAS_AVX2 = platform.machine() == "x86_64" and binding.get_host_cpu_features().get("avx2")
 
 

@@ -4,6 +4,7 @@ Each holder says where its descriptor is through the name of an abstract socket,
 Nothing is ever sent through those sockets.
 """
 
+import ctypes
 import os
 import re
 import socket
@@ -30,7 +31,7 @@ class Memory:
         label = f"pixfeed-cache-{VERSION}-{key}"
         with _turn(label):
             if (file := _borrow(label)) is None:
-                start_file(file := os.memfd_create(label), count)
+                start_file(file := _nameless_file(label), count)
                 os.fchmod(file, 0o600)
             self.file, notice = file, socket.socket(socket.AF_UNIX)
             weakref.finalize(self, notice.close)
@@ -56,6 +57,14 @@ def memory_now(root: Path = Path("/")) -> tuple[int, int]:
                 used = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
                 total, free = min(total, limit), min(free, limit - sum(int(used[kind]) for kind in kinds))
     return total, max(free, 0)
+
+
+def _nameless_file(label: str) -> int:
+    """Through libc, since Pythons that are built for any Linux, as uv's are, lack `os.memfd_create`."""
+    close_on_exec = 1
+    if (file := int(ctypes.CDLL(None, use_errno=True).memfd_create(label.encode(), close_on_exec))) < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return file
 
 
 @contextmanager

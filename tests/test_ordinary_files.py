@@ -10,10 +10,12 @@ from text_kinds import KINDS, NAMES
 import pixfeed as pf
 
 LISTS = {"Caffe list", "list with names", "Darknet list", "MXNet list", "CSV", "CSV of ids", "TSV", "validation CSV"}
+LISTS |= {"CSV with splits"}
 SETS = {"VOC image set", "VOC mask set"}
 NAME_PHOTOS = LISTS | SETS | {"YOLO list", "COCO", "MXNet boxes", "window file", "ImageData list"}
 NAME_PHOTOS = NAME_PHOTOS - {"validation CSV"} | {"tkDNN images", "tkDNN label list"}
 IN_A_SHARD = {"label in a shard", "JSON in a shard"}
+NAME_CLASSES = {"list with names", "CSV", "TSV", "validation CSV", "CSV with splits", "VOC"} | IN_A_SHARD
 ALL = set(KINDS)
 
 
@@ -52,7 +54,7 @@ SAVINGS = {
     ),
     "a class's letter case": (
         lambda text: text.replace("zèbre", "Zèbre", 1),
-        {"another spelling of": {"list with names", "CSV", "TSV", "validation CSV", "VOC"} | IN_A_SHARD},
+        {"another spelling of": NAME_CLASSES},
     ),
     "a path's accents apart": (
         lambda text: text.replace("café", unicodedata.normalize("NFD", "café")),
@@ -61,17 +63,18 @@ SAVINGS = {
     "a class's accents apart": (lambda text: text.replace("zèbre", unicodedata.normalize("NFD", "zèbre"), 1), {}),
     "backslashes": (backslashes, {"forward slashes": {"prototxt"}}),
     "a Windows drive": (
-        lambda text: backslashes(text.replace("images/", "C:/data/images/")),
-        {"Windows drive": NAME_PHOTOS - SETS | {"validation CSV"}},
+        lambda text: backslashes(re.sub("(images|labels|lists)/", r"C:/data/\1/", text)),
+        {"Windows drive": NAME_PHOTOS - SETS | {"validation CSV"}, "forward slashes": {"prototxt"}},
     ),
     "Excel's CSV": (lambda text: text.encode("cp1252"), {"(?i)utf-8": ALL}),
     "Excel's Unicode text": (
         lambda text: text.encode("utf-16"),
-        {"(?i)utf-8": ALL - {"VOC", "recipe", "transformers", "timm"}},
+        {"(?i)utf-8": ALL - {"VOC", "recipe", "transformers", "timm", "classes beside records"}},
     ),
 }
 # The one place that names a class may spell it as it likes.
-MEANT = {(kind, "a class's letter case") for kind in ("class names", "YOLO YAML", "COCO")}
+MEANT = {(kind, "a class's letter case") for kind in ("class names", "YOLO YAML", "COCO", "classes beside records")}
+MEANT |= {("classes beside records", "a class's accents apart"), ("CSV with splits", "a path's accents apart")}
 
 
 def cases():
@@ -92,7 +95,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     Path("é").unlink()
 
 
-@pytest.mark.parametrize(("kind", "content", "cause"), cases())
+@pytest.mark.parametrize(("kind", "content", "cause"), list(cases()))
 def test_a_file_as_people_save_it(kind, content, cause):
     if cause is None:
         assert kind.result(content) == kind.meaning
@@ -110,13 +113,36 @@ def test_a_label_file_is_found_under_another_spelling_of_its_photos_name(name, s
     assert sorted(kind.read(Path(kind.file))) == kind.meaning
 
 
-@pytest.mark.parametrize("content", [b"0 0,5 0,5 0,5 0,5", "0 0.5 0.5 0.5 0.5".encode("utf-16")])
+@pytest.mark.parametrize(
+    "content", [b"0 0,5 0,5 0,5 0,5", b"0,0.5,0.5,0.5,0.5", b"cat .5 .5 .5 .5", "0 0.5 0.5 0.5 0.5".encode("utf-16")]
+)
 def test_labels_that_are_all_unreadable_do_not_make_a_folder_of_plain_images(content):
     KINDS["Darknet list"].result("images/one.jpg")
     Path("labels").mkdir()
     Path("labels/one.txt").write_bytes(content)
     with pytest.raises(pf.DataError, match=r"one\.txt, line 1"):
         pf.open(".")
+
+
+@pytest.mark.parametrize("length", [0, 100])
+def test_boxes_that_are_cut_short_do_not_make_a_folder_of_plain_images(length):
+    KINDS["Darknet list"].result("images/one.jpg")
+    Path("annotations").mkdir()
+    Path("annotations/train.json").write_text(KINDS["COCO"].text[:length])
+    with pytest.raises(pf.DataError, match=r"train\.json( is empty|, line \d+: .*truncated)"):
+        pf.open(".")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("CSV", "file,label\nimages/one.jpg,cat\0\n", "line 2: .* a zero byte"),
+        ("VOC mask set", "", r"train\.txt lists no images"),
+    ],
+)
+def test_what_a_failed_export_leaves(name, content, cause):
+    with pytest.raises(pf.DataError, match=cause):
+        KINDS[name].result(content)
 
 
 def test_folders_that_came_from_a_mac_keep_their_classes():

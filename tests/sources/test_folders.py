@@ -182,3 +182,17 @@ def test_files_are_located_after_chdir_and_pickling(tmp_path, monkeypatch):
     stored = pickle.loads(pickle.dumps(data)).locate(np.array([1, 0, 1]))
     found = [stored.paths[start:].tobytes().partition(b"\0")[0] for start in stored.path_starts]
     assert found == [os.fsencode(tmp_path / names[index]) for index in (1, 0, 1)]
+
+
+def test_split_names_a_folder(tmp_path):
+    touch(tmp_path, "train/cat/1.jpg", "train/dog/2.jpg", "valid/dog/3.jpg")
+    assert contents(sources.open(tmp_path, split="val"), tmp_path) == [("valid/dog/3.jpg", 1)]
+    with pytest.raises(ValueError, match="Its splits are 'train', 'valid'"):
+        sources.open(tmp_path, split="test")
+    with pytest.raises(ValueError, match="It has none"):
+        sources.open(tmp_path / "train", split="train")
+
+
+def test_a_lone_split_is_no_class(tmp_path):
+    with pytest.raises(DataError, match=r"splits of a data set \('train'\)"):
+        sources.open(touch(tmp_path, "train/1.jpg", "train.csv"))

@@ -279,3 +279,25 @@ def test_published_lists(tmp_path, name):
     rows = [[*line.split(), -1] for line in path.read_text().splitlines()]
     data = sources.open(path, root=tmp_path)
     assert [(s.key, s.label) for s in data] == [(os.path.join(tmp_path, row[0]), int(row[1])) for row in rows]
+
+
+SPLIT = "file,Split,breed\na.jpg,train,pug\nb c.PNG,valid,tabby\n猫/d.jpeg,train,tabby\n"
+
+
+def test_a_table_that_holds_several_splits_opens_one_of_them(opened):
+    with pytest.raises(DataError, match=r"splits of a data set \('train', 'valid', in the column 'Split'\)"):
+        opened(SPLIT)
+    assert opened(SPLIT, split="train").labels.tolist() == [0, 1]
+    assert opened(SPLIT, split="val").labels.tolist() == [1]
+    assert opened(SPLIT, split="all").labels.tolist() == [0, 1, 1]
+    assert len(opened(SPLIT, labels=False)) == 3 and len(opened(SPLIT, labels=False, split="val")) == 1
+    assert opened(SPLIT, labels="Split").classes == ["train", "valid"]
+    assert len(opened(SPLIT + "e.jpg,train\n", split="train", on_error="skip")) == 2
+    assert opened(SPLIT.replace("valid", "train")).classes == ["pug", "tabby"]
+
+
+def test_a_split_that_a_table_lacks(opened):
+    with pytest.raises(ValueError, match="Its splits are 'train', 'valid'"):
+        opened(SPLIT, split="test")
+    with pytest.raises(ValueError, match="It has none"):
+        opened("a.jpg 1\n", split="all")

@@ -13,6 +13,7 @@ from pixfeed.formats.text_files import MAX_LIST_BYTES, read_text
 
 MAX_NETWORK_BYTES = 16 << 20
 MAX_DEPTH = 32
+_ESCAPE = re.compile(r"""\\([abfnrtv\\'"0-7]|x[0-9a-fA-F]|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})""")
 _CLOSERS = {"{": "}", "<": ">"}
 _LISTED = re.compile(r"(.*\S)\s+([-+]?[0-9]{1,9})")
 
@@ -61,6 +62,8 @@ def _value(tokens: Any, depth: int) -> Any:
         tokens.NextToken()
         return entries
     if token[:1] in ("'", '"'):
+        if "\\" in _ESCAPE.sub("", token):
+            raise tokens.ParseError("A backslash starts an escape. Write paths with forward slashes")
         return os.fsdecode(tokens.ConsumeByteString())
     if token[:1].isalpha():
         return tokens.ConsumeIdentifier()

@@ -22,6 +22,7 @@ COLUMNS = ("class", "overlap", "x1", "y1", "x2", "y2")
 
 _HEAD = ("image index", "path", "channels", "height", "width", "number of windows")
 _START = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])[ \t]*#\s*\d+(?:[ \t]+\S+|\s+\S.*[\r\n])\s*\d+\s+\d+\s")
+_NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8"
 _TOKEN = re.compile(rb"\S+")
 _HASH = re.compile(rb"\s*#")
 
@@ -63,7 +64,7 @@ class _Text:
         self.data, self._path = data, path
         self.at = 3 * data.startswith(b"\xef\xbb\xbf")
         if (zero := data.find(0)) >= 0:
-            raise self._error(zero, "the text is not UTF-8. Save the file as UTF-8")
+            raise self._error(zero, _NOT_UTF8)
 
     def _error(self, at: int, problem: str) -> DataError:
         feeds, returns, both = (self.data.count(end, 0, at) for end in (b"\n", b"\r", b"\r\n"))
@@ -89,6 +90,10 @@ class _Text:
             if what != "path" and not (token[0].isdigit() and len(token[0]) < 12):
                 remedy = "A path cannot hold spaces" if what == "channels" else "Correct it"
                 raise self._error(token.start(), f"the {what} must be a whole number, got {_shown(token)}. {remedy}")
+        try:
+            tokens[1][0].decode()
+        except UnicodeDecodeError:
+            raise self._error(tokens[1].start(), _NOT_UTF8) from None
         return os.fsdecode(tokens[1][0]).replace("\\", "/"), int(tokens[3][0]), int(tokens[4][0]), int(tokens[5][0])
 
     def windows(self, count: int, foreground: float) -> NDArray[np.float64]:

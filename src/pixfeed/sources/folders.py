@@ -14,9 +14,10 @@ from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.files import Files
 from pixfeed.sources.labels import Labelling, given_labels, number_classes
 from pixfeed.sources.layout import inherit_classes, names_no_class, refuse_unclear_classes
-from pixfeed.sources.names import image_names, is_clutter, training_sibling
+from pixfeed.sources.names import image_names, is_clutter, split_kinds, training_sibling
 from pixfeed.sources.paths import PathTable
 from pixfeed.sources.reader import Target
+from pixfeed.sources.splitting import checked_split, choose_split
 from pixfeed.sources.wording import counted, some
 
 
@@ -80,8 +81,13 @@ def is_folder(target: Target) -> bool:
     return target.is_folder
 
 
-def read_folder(target: Target, *, classes: list[str] | None = None, labels: Any = None) -> Source:
+def read_folder(
+    target: Target, *, classes: list[str] | None = None, labels: Any = None, split: str | None = None
+) -> Source:
     root = target.path
+    checked_split(split)
+    if split:
+        root /= choose_split([name for name in _subfolders(root) if split_kinds(name)], split, root)
     paths, labelling, ignored = label_tree(str(root), walk(root), lambda: _training_classes(root), classes, labels)
     return Files(paths, labelling, str(root), ignored)
 

@@ -20,8 +20,8 @@ def refuse_unclear_classes(origin: str, holders: Collection[str], loose: Sequenc
     if names_no_class(folders) and not loose:
         return
     splits = {name for name in folders if is_split(name)}
-    if len(splits) < 2:
-        splits.clear()  # A lone `train` may be the vehicle.
+    if len(splits) < min(len(folders), 2):
+        splits.clear()  # Among other folders, `train` may be the vehicle.
     for name in folders:  # Pairs like `seg_train` and `seg_test`, but not `train` and `test_tube`.
         if (train := training_sibling(name, folders)) and not is_split(train):
             splits |= {name, train}

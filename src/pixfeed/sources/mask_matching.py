@@ -16,6 +16,7 @@ from pixfeed.sources.detection import common, voc
 from pixfeed.sources.masks import IGNORE, MAX_VALUE, Masks, array_fault
 from pixfeed.sources.paths import PathTable, absolute
 from pixfeed.sources.remote.urls import is_url
+from pixfeed.sources.splitting import checked_split, choose_split
 
 OPTIONS = ("masks", "ignore", "mask_dtype")
 DTYPES = ("int64", "int32", "int16", "uint8")
@@ -49,13 +50,12 @@ def _voc(value: Any, split: Any) -> tuple[list[str], Path]:
     root = absolute(value) if isinstance(value, str | os.PathLike) else None
     if root is None or not (root / "SegmentationClass").is_dir():
         raise DataError(f"masks=True needs VOC's folder, with SegmentationClass in it. Else pass {_KINDS}.")
-    if split is not None and not (isinstance(split, str) and split):
-        raise TypeError(f'split must be a name such as "val", got {split!r:.80}')
+    checked_split(split)
     masks, lists = root / "SegmentationClass", root / "ImageSets" / "Segmentation"
     sets = [name[:-4] for name in common.entries(lists) if name.endswith(".txt")] if lists.is_dir() else []
     stems = {os.path.splitext(os.path.relpath(path, masks))[0]: path for path in _files_in(masks)}
     if split != "all" and (sets or split):
-        stems = voc.listed_in(lists / f"{common.choose_split(sets, split, root)}.txt", stems, masks, ".png")
+        stems = voc.listed_in(lists / f"{choose_split(sets, split, root)}.txt", stems, masks, ".png")
     photos = {os.path.splitext(path)[0]: path for path in _files_in(root / "JPEGImages")}
     places = (str(root / "JPEGImages" / stem) for stem in stems)
     return [photos.get(place, f"{place}.jpg") for place in places], masks

@@ -38,7 +38,7 @@ READERS = (
     Reader("an image", files.is_image, files.read_image, _LABELLING),
     windows.READER,
     detection.READER,
-    Reader("a folder of images", folders.is_folder, folders.read_folder, _LABELLING),
+    Reader("a folder of images", folders.is_folder, folders.read_folder, (*_LABELLING, "split")),
     Reader("a list or table of images in UTF-8", lists.is_list, lists.read_list, lists.OPTIONS),
 )
 

@@ -1,9 +1,41 @@
-"""The seeded, stratified choice of validation samples."""
+"""Splits: which one a name means, and the seeded, stratified choice of validation samples."""
 
-from numbers import Integral
+import re
+from collections.abc import Collection
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pixfeed.errors import DataError
+from pixfeed.sources.names import split_kinds
+from pixfeed.sources.wording import some
+
+
+def checked_split(split: object) -> None:
+    if split is not None and not (isinstance(split, str) and split):
+        raise TypeError(f'split must be a name such as "val", got {split!r:.80}')
+
+
+def choose_split(names: Collection[str], split: str | None, origin: object) -> str:
+    """The one that is meant: "val" also stands for `valid` and `val2017`. Without a wish, the training split."""
+    if split in names or (split is None and len(names) == 1):
+        return split or next(iter(names))
+    wanted = (split or "train").lower()
+    for matches in (
+        [name for name in names if wanted in re.split(r"[\W_]", name.lower())],
+        [
+            name
+            for name in names
+            if wanted.isalpha() and split_kinds(wanted) and split_kinds(name) == split_kinds(wanted)
+        ],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    if split is None:
+        raise DataError(f"{origin} holds several sets ({some(sorted(names), 8)}). Choose one with split=.")
+    known = f"Its splits are {some(sorted(names), 8)}" if names else "It has none: leave split= out"
+    raise ValueError(f"split={split!r} does not name one split of {origin}. {known}.")
 
 
 def choose_validation(groups: NDArray[np.int64], validation: float, seed: int) -> NDArray[np.bool_]:
@@ -11,7 +43,7 @@ def choose_validation(groups: NDArray[np.int64], validation: float, seed: int) -
     total = len(groups)
     if isinstance(validation, Integral) and validation >= 1:
         wanted = int(validation)
-    elif 0 < validation < 1:
+    elif isinstance(validation, Real | np.floating) and 0 < validation < 1:
         wanted = max(round(validation * total), 1)
     else:
         raise ValueError(f"validation must be a share between 0 and 1 or a number of samples, got {validation!r}")

@@ -215,3 +215,42 @@ def test_public_samples():
     golden = SHARED / "reference/golden/mxnet"
     records, listed = (everything(pf.open(golden / f"det_varied.{kind}")) for kind in ("rec", "lst"))
     assert records.digest() == listed.digest() and len(records.labels) == 13
+
+
+@pytest.mark.parametrize("categories_first", [True, False])
+@pytest.mark.parametrize("name", ["annotations/instances_{}2017.json", "{}/_annotations.coco.json"])
+def test_a_coco_validation_set_takes_the_numbering_of_the_training_set(tmp_path, name, categories_first):
+    for split, names in ("train", ["cat", "ant", "dog"]), ("val", ["emu", "dog"]):
+        sets.photo(photo := tmp_path / split / "a.jpg")
+        content = {
+            "images": [{"id": 1, "file_name": str(photo), "categories": []}],
+            "annotations": [{"image_id": 1, "category_id": id, "bbox": [1, 1, 9, 9]} for id in range(len(names))],
+            "categories": [{"id": id, "name": name} for id, name in enumerate(names)],
+        }
+        write(tmp_path / name.format(split), json.dumps(dict(sorted(content.items())) if categories_first else content))
+    data = pf.open(tmp_path, split="val")
+    assert data.classes == ["cat", "ant", "dog", "emu"] and data[0].label.tolist() == [3, 2]
+    assert everything(data).extras["category_ids"].tolist() == [0, 1]
+    assert pf.open(tmp_path, split="val", classes=["dog", "emu"])[0].label.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("place", ["{kind}/{split}", "{split}/{kind}", "{split}"])
+def test_yolo_splits_with_their_own_class_lists_are_numbered_alike(tmp_path, place):
+    for split, names in ("train", "cat\ndog\n"), ("val", "dog\ncat\n"):
+        sets.photo(tmp_path / place.format(kind="images", split=split) / "a.jpg")
+        write(tmp_path / place.format(kind="labels", split=split) / "a.txt", "0 0.5 0.5 0.5 0.5")
+        write(tmp_path / place.format(kind="labels", split=split) / "classes.txt", names)
+    data = pf.open(tmp_path, split="val")
+    assert data.classes == ["cat", "dog"] and data[0].label.tolist() == [1]
+
+
+def test_boxes_in_fractions_are_refused_where_the_format_counts_pixels(tmp_path):
+    content = sets.instances()
+    for annotation in content["annotations"]:
+        annotation["bbox"] = [0.25, 0.25, 0.5, 0.5]
+    sets.coco(tmp_path / "coco", content)
+    sets.photo(tmp_path / "voc/a.jpg")
+    write(tmp_path / "voc/a.xml", sets.xml([("cat", 0.25, 0.25, 0.75, 0.75)]))
+    for name in "coco", "voc":
+        with pytest.raises(pf.DataError, match="fractions of the image"):
+            pf.open(tmp_path / name)

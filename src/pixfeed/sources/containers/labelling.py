@@ -28,6 +28,8 @@ def read_classes(data: bytes, name: str) -> dict[str, Any]:
         is_newer, names = stored["version"] > VERSION, stored.get("classes")
         if not is_newer and (not isinstance(names, list) or len({n for n in names if isinstance(n, str)}) < len(names)):
             raise ValueError
+    except (UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise DataError(f"{name} is damaged: it is not JSON in UTF-8 ({error}). Pack the data again.") from None
     except ValueError, TypeError, KeyError, RecursionError:
         raise DataError(f"{name} is damaged: it should list the class names. Pack the data again.") from None
     if is_newer:

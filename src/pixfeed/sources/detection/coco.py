@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
@@ -17,9 +18,12 @@ from pixfeed.sources.annotations import UNDECLARED, Annotations, starts_of
 from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import Leftovers, Wishes
 from pixfeed.sources.files import Files
+from pixfeed.sources.layout import inherit_classes
 from pixfeed.sources.paths import PathTable
+from pixfeed.sources.splitting import choose_split
 
 _LISTS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
+_HEAD_BYTES = 1 << 16
 _FILES_LOOKED_AT = 64  # More than these are no annotation files, but one for each image.
 
 
@@ -42,14 +46,27 @@ def _files(folder: Path, names: list[str]) -> dict[str, Path]:
     for chosen in ([path for path in paths if path.name.startswith("instances")], paths):
         if found := {path.stem: path for path in chosen[:_FILES_LOOKED_AT] if _has_boxes(path)}:
             return found
-    return {}
+    return {path.stem: path for path in paths[:_FILES_LOOKED_AT] if _is_cut_short(path)}
+
+
+def _is_cut_short(path: Path) -> bool:
+    """What a failed export leaves must not turn the set into plain images."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if not head:
+        return "annotations" in f"{path.parent.name}/{path.name}".lower()
+    from pixfeed.formats.coco import is_damaged
+
+    return bool(_LISTS.search(head)) and is_damaged(path)
 
 
 def _has_boxes(path: Path) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK) or not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        head = data[: 1 << 16]
+        head = data[:_HEAD_BYTES]
         # Without its zeros UTF-16 matches too, and is then refused instead of passed over.
         is_boxed = b"\0" in head or (data.find(b'"bbox"') >= 0 and data.find(b'"image_id"') >= 0)
         return bool(_LISTS.search(head.replace(b"\0", b""))) and is_boxed
@@ -60,9 +77,9 @@ def read(path: Path, wishes: Wishes) -> Files:
 
     if path.is_dir():
         files = _files(path, common.entries(path))
-        path = files[common.choose_split(files, wishes.split, path)]
+        path = files[choose_split(files, wishes.split, path)]
     elif wishes.split:
-        common.choose_split([path.stem], wishes.split, path)
+        choose_split([path.stem], wishes.split, path)
     instances = read_instances(path)
     images, objects, categories = instances.images, instances.annotations, instances.categories
     if not images:
@@ -74,9 +91,7 @@ def read(path: Path, wishes: Wishes) -> Files:
     order, category_ids = _sorted(ids, f"{path}, images"), _column(categories, "id", np.int64)
     category_order = _sorted(category_ids, f"{path}, categories")
     ids, category_ids = ids[order], category_ids[category_order]
-    names = common.distinct(
-        [str(categories[row].name).strip() for row in category_order.tolist()], category_ids.tolist()
-    )
+    names = _names(categories)
 
     owners, has_image = _look_up(ids, owner_ids)
     if objects and not has_image.any():
@@ -95,7 +110,9 @@ def read(path: Path, wishes: Wishes) -> Files:
     starts = starts_of(np.bincount(owners[rows], minlength=len(ids)))
     extras = {"category_ids": own_categories[rows], "crowd": _column(objects, "iscrowd", bool)[rows]}
     boxes = Annotations(starts, labels[rows], _corners(objects)[rows], declared, ids, extras, (str(path),))
-    boxes, classes = common.numbered(boxes, names, wishes.classes, lambda box: f"{path}, annotations[{rows[box]}]")
+    common.refuse_fractions(boxes, path)
+    classes = wishes.classes or inherit_classes(names, _training_classes(path), path)
+    boxes, classes = common.numbered(boxes, names, classes, lambda box: f"{path}, annotations[{rows[box]}]")
 
     files_named = [images[row].file_name.replace("\\", "/") for row in order.tolist()]
     if flawed := [row for row, name in zip(order, files_named, strict=True) if not name or "\0" in name]:
@@ -103,6 +120,21 @@ def read(path: Path, wishes: Wishes) -> Files:
     paths = PathTable.from_names(common.find_photos(path, files_named, wishes.root), files_named)
     orphans = [(f"{path}, annotations[{row}]", common.NO_PHOTO) for row in np.flatnonzero(~has_image).tolist()]
     return common.detection_set(paths, boxes, classes, str(path), Leftovers([], orphans))
+
+
+def _names(categories: Sequence[Any]) -> list[str]:
+    rising = sorted(categories, key=attrgetter("id"))
+    return common.distinct([str(one.name).strip() for one in rising], [one.id for one in rising])
+
+
+def _training_classes(path: Path) -> list[str]:
+    """Converters list only the categories that a split has, or number them as they come."""
+    from pixfeed.formats.coco import read_categories
+
+    if training := common.training_twin(path):
+        with suppress(DataError, OSError):  # It is reported when that split is opened.
+            return _names(read_categories(training))
+    return []
 
 
 def _column(items: Sequence[Any], name: str, dtype: Any) -> NDArray[Any]:

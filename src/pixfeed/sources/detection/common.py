@@ -1,9 +1,8 @@
 """What the formats share: splits, the folders of their photos, class names and ids."""
 
 import os
-import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,8 @@ from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.base import Ignored
 from pixfeed.sources.files import Files, spread
 from pixfeed.sources.labels import name_numbers, number_classes, unlabelled
-from pixfeed.sources.names import is_clutter, split_kinds
+from pixfeed.sources.names import is_clutter, split_kinds, training_sibling
 from pixfeed.sources.paths import PathTable
-from pixfeed.sources.wording import some
 
 PHOTO_FOLDERS = ("images", "jpegimages")
 NO_PHOTO = "labels without a photo"
@@ -77,6 +75,26 @@ def numbered(
     return replace(boxes, labels=labels), classes
 
 
+def refuse_fractions(boxes: Annotations, origin: object) -> None:
+    """Converters from YOLO often forget to multiply, and every box would lie in the first pixel."""
+    if boxes.corners.size and boxes.corners.max() < 2 and (boxes.corners % 1).any():
+        raise DataError(
+            f"{origin}: every box lies in the top left corner, so they seem to be fractions of the image. "
+            "This format counts pixels: multiply them by the width and the height."
+        )
+
+
+def training_twin(path: Path) -> Path | None:
+    """The same file or folder of the training split: for `val.json`, `labels/val` or `valid/labels`."""
+    for part in (path, *path.parents[:2]):
+        if training_sibling(part.stem, ["train"]):
+            stems = [Path(name).stem for name in entries(part.parent) if Path(name).suffix == part.suffix]
+            stem = training_sibling(part.stem, stems)
+            if stem and (twin := part.with_stem(stem) / path.relative_to(part)).exists():
+                return twin
+    return None
+
+
 def distinct(names: list[str], ids: Iterable[int]) -> list[str]:
     """Classes are matched by name, so those that share one get their ids added: "crane (134)"."""
     counts = Counter(names := list(map(composed, names)))
@@ -112,27 +130,6 @@ def subfolders(folder: Path, names: Iterable[str]) -> Iterator[Path]:
 
 def subfolder(folder: Path, names: Iterable[str]) -> Path | None:
     return next(subfolders(folder, names), None)
-
-
-def choose_split(names: Collection[str], split: str | None, origin: object) -> str:
-    """The one that is meant: "val" also stands for `valid` and `val2017`. Without a wish, the training split."""
-    if split in names or (split is None and len(names) == 1):
-        return split or next(iter(names))
-    wanted = (split or "train").lower()
-    for matches in (
-        [name for name in names if wanted in re.split(r"[\W_]", name.lower())],
-        [
-            name
-            for name in names
-            if wanted.isalpha() and split_kinds(wanted) and split_kinds(name) == split_kinds(wanted)
-        ],
-    ):
-        if len(matches) == 1:
-            return matches[0]
-    if split is None:
-        raise DataError(f"{origin} holds several sets ({some(sorted(names), 8)}). Choose one with split=.")
-    known = f"Its splits are {some(sorted(names), 8)}" if names else "It has none: leave split= out"
-    raise ValueError(f"split={split!r} does not name one split of {origin}. {known}.")
 
 
 def find_photos(listing: Path, names: Sequence[str], root: Path | None) -> Path:

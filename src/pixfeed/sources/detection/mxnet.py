@@ -19,6 +19,7 @@ from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import Leftovers, Wishes
 from pixfeed.sources.files import Files
 from pixfeed.sources.paths import PathTable
+from pixfeed.sources.splitting import choose_split
 
 Values = NDArray[np.float32]
 Numbers = NDArray[np.int64]
@@ -107,7 +108,7 @@ def _cut(line: str) -> tuple[int, list[float], str]:
 def read(path: Path, wishes: Wishes) -> Files:
     """A `.lst` file: an id, the label's values and a path on each line, with tabs between them."""
     if wishes.split:
-        common.choose_split([path.stem], wishes.split, path)
+        choose_split([path.stem], wishes.split, path)
     lines, ids, names, counts, values = read_lines(path, MAX_LIST_BYTES), [], [], [], array("f")
     for number, line in lines:
         try:

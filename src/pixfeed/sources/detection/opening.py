@@ -17,6 +17,7 @@ from pixfeed.sources.labels import given_labels
 from pixfeed.sources.names import is_split
 from pixfeed.sources.paths import absolute
 from pixfeed.sources.reader import Reader, Target, checked_options
+from pixfeed.sources.splitting import checked_split, choose_split
 
 _FORMATS = {"voc": voc, "coco": coco, "yolo": yolo, "mxnet": mxnet}  # The first that is found is read.
 _OPTIONS = ("root", "classes", "labels", "format", "split", "crowd", "difficult", "on_error")
@@ -78,8 +79,7 @@ def _read_boxes(
 ) -> Files:
     if on_error not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
-    if split is not None and not (isinstance(split, str) and split):
-        raise TypeError(f'split must be a name such as "val", got {split!r:.80}')
+    checked_split(split)
     format, splits = _chosen(target, format)
     flags = {name: wish for name, wish in (("crowd", crowd), ("difficult", difficult)) if wish is not None}
     for name, wish in flags.items():
@@ -91,7 +91,7 @@ def _read_boxes(
         raise TypeError(f"on_error= does not apply to {target.name}, whose labels are all in one file")
     path, wishes = target.path, Wishes(None if root is None else checked_root(root), classes, split, on_error == "skip")
     if splits:
-        path, wishes = path / common.choose_split(splits, split, path), replace(wishes, split=None)
+        path, wishes = path / choose_split(splits, split, path), replace(wishes, split=None)
     source: Files = _FORMATS[format].read(path, wishes)
     for name in (name for name, wish in flags.items() if not wish):
         if (boxes := source.annotations(np.arange(len(source), dtype=np.int64))) is not None:

@@ -22,6 +22,7 @@ from pixfeed.sources.labels import refuse_respellings
 from pixfeed.sources.layout import inherit_classes
 from pixfeed.sources.names import has_image_extension, image_names, training_sibling
 from pixfeed.sources.paths import PathTable
+from pixfeed.sources.splitting import choose_split
 
 _ANNOTATION = re.compile(rb"<annotation[\s>]", re.IGNORECASE)
 _CLASS_SET = re.compile(r".+_(train|val|trainval|test)")  # such as `cat_train`, which lists every image with a mark
@@ -88,6 +89,7 @@ def read(path: Path, wishes: Wishes) -> Files:
         refuse_respellings(list(names), lambda code: list(names.values())[code])
         classes = inherit_classes(sorted(names), _training_classes(folder), folder)
     boxes = found.annotations(f"its XML file in {place}")
+    common.refuse_fractions(boxes, place)
     boxes, classes = common.numbered(
         boxes,
         list(found.names),
@@ -173,7 +175,7 @@ def _xml_files(place: Path) -> dict[str, str]:
 def _image_set(path: Path, split: str | None) -> Path | None:
     if not path.is_dir():
         if split:
-            common.choose_split([path.stem], split, path)
+            choose_split([path.stem], split, path)
         return path
     folder = common.subfolder(path, ["imagesets"])
     folder = folder and (common.subfolder(folder, ["main"]) or folder)
@@ -182,7 +184,7 @@ def _image_set(path: Path, split: str | None) -> Path | None:
         return sets.get("train") or sets.get("trainval")
     if split == "all" and split not in sets:
         return None
-    return sets.get(split) or sets[common.choose_split([n for n in sets if not _CLASS_SET.fullmatch(n)], split, path)]
+    return sets.get(split) or sets[choose_split([n for n in sets if not _CLASS_SET.fullmatch(n)], split, path)]
 
 
 def listed_in(image_set: Path, files: dict[str, str], place: Path, suffix: str) -> dict[str, str]:
@@ -198,6 +200,8 @@ def listed_in(image_set: Path, files: dict[str, str], place: Path, suffix: str) 
                 f"Correct the line.{why_missing(place / (stem + suffix))}"
             )
         chosen[stem] = files[stem]
+    if not chosen:
+        raise DataError(f"{image_set} lists no images. Write it again, or choose another with split=.")
     return chosen
 
 

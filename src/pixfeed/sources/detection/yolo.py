@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -21,15 +22,19 @@ from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import PHOTO_FOLDERS, Leftovers, Wishes
 from pixfeed.sources.files import Files
 from pixfeed.sources.folders import walk
+from pixfeed.sources.layout import inherit_classes
 from pixfeed.sources.names import has_image_extension, is_split
 from pixfeed.sources.paths import PathTable, absolute
+from pixfeed.sources.splitting import choose_split
 
 if TYPE_CHECKING:
     from pixfeed.formats.yolo_config import Config
 
 _LABEL_FOLDERS = ("labels", "yolo")
 _NO_LABELS = ("classes.txt", "readme.txt")
-_ROW = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[ \t]*\d+(\.0*)?([ \t]+-?[\d.][\d.,e+-]*){4}")
+_ROW = re.compile(
+    rb"(^|[\r\n])[\x80-\xff]{0,3}[ \t]*(\d+(\.0*)?([ \t]+-?[\d.][\d.,e+-]*){4}|[\w-]+([ \t,;]+[01]?\.\d+){4})"
+)
 _CONFIG_KEYS = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[\"']?(names|nc)[\"']? *:", re.IGNORECASE)
 _HEAD_BYTES = 256
 
@@ -59,7 +64,7 @@ def is_folder(folder: Path, names: list[str]) -> bool:
 def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
     for name in [name for name in names if name.endswith(".txt")][:64]:
         with suppress(DataError):
-            # Also under a header or with decimal commas, which are then refused instead of passed over.
+            # Also under a header, with commas or with names for classes, which are then refused instead of passed over.
             if _ROW.search(common.glimpse(folder / name, 1 << 20)[:_HEAD_BYTES]):
                 return True
     inner = [folder / name for name in names if "." not in name][:16] if depth else []
@@ -106,7 +111,7 @@ def read(path: Path, wishes: Wishes) -> Files:
     if file and config and (config.splits or file == path):
         if not config.splits:
             raise DataError(f"{file} has neither train: nor val:, so it describes no YOLO data set.")
-        split = common.choose_split(config.splits, wishes.split, file)
+        split = choose_split(config.splits, wishes.split, file)
         places = []
         for line, entry in config.splits[split]:
             if (place := _resolve(file, config, entry, wishes.root)) is None:
@@ -120,14 +125,20 @@ def read(path: Path, wishes: Wishes) -> Files:
         return _read(places, _label_folder, names, config.keypoint_values, wishes, f"{file} ({split})", wishes.root)
     if not path.is_dir():  # a list of photos
         if wishes.split:
-            common.choose_split([path.stem], wishes.split, path)
+            choose_split([path.stem], wishes.split, path)
         return _read([path], _label_folder, *_description(path.parent, path.parent), wishes, str(path), wishes.root)
     photos, labels = _folders(path, wishes)
 
     def label_folder(folder: Path) -> Path:
         return labels / folder.relative_to(photos)
 
-    return _read([photos], label_folder, *_description(path, labels), wishes, str(photos), None)
+    names, keypoint_values = _description(path, labels)
+    if names and wishes.classes is None and (training := common.training_twin(labels)):
+        with suppress(DataError):  # It is reported when that split is opened.
+            known = _description(training, training)[0]
+            own = common.distinct(names, range(len(names)))
+            wishes = replace(wishes, classes=inherit_classes(own, common.distinct(known, range(len(known))), labels))
+    return _read([photos], label_folder, names, keypoint_values, wishes, str(photos), None)
 
 
 def _label_folder(photos: Path) -> Path:
@@ -145,7 +156,7 @@ def _folders(folder: Path, wishes: Wishes) -> tuple[Path, Path]:
     splits = [name for name in common.entries(photos) if "." not in name and is_split(name)]
     if not splits and not wishes.split:
         return photos, labels
-    split = common.choose_split(splits, wishes.split, folder)
+    split = choose_split(splits, wishes.split, folder)
     return photos / split, labels / split
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from pixfeed.errors import DataError
 from pixfeed.sources.lists.cells import is_number, looks_numeric
 from pixfeed.sources.lists.text import EXTENSION, PATH_AND_REST, Dialect, first_lines
-from pixfeed.sources.names import has_image_extension
+from pixfeed.sources.names import has_image_extension, split_kinds
 from pixfeed.sources.remote.urls import is_url
 from pixfeed.sources.wording import some
 
@@ -24,6 +24,7 @@ _PATH_TITLE = re.compile(r"(image|img|file|photo|picture|path|f(?=name))s?(file)
 _ID_TITLE = re.compile(r"id(code)?|name")
 _INDEX_TITLE = re.compile(r"|unnamed\d+|index|idx|row|no")
 _LABEL_TITLE = re.compile(r"(label|class|classe|target|category)s?(name|id|idx|index)?")
+_SPLIT_TITLE = re.compile(r"(data)?(split|set)(name)?|subset|partition|phase|usage")
 _BOX_TITLE = re.compile(r"xmin|x1|bbox|predictionstring|encodedpixels")
 
 
@@ -46,6 +47,14 @@ class Outline:
             and not any(any(row[self.path_column + 1 :]) for row in self.rows)
             and _mostly(row[0].isdigit() and is_number(row[1]) for row in self.rows)
         )
+
+    @property
+    def split_column(self) -> int | None:
+        """By its title, and by `train` or the like among its first cells, unless it is called `split`."""
+        for column, title in enumerate(self.header or ()):
+            if _is(title, _SPLIT_TITLE) and (_bare(title) == "split" or any(split_kinds(r[column]) for r in self.rows)):
+                return column
+        return None
 
     def title(self, column: int) -> str:
         return self.header[column] if self.header else str(column)
@@ -72,6 +81,7 @@ class Outline:
             ]
             if any(_is(self.header[column], _BOX_TITLE) for column in others):
                 raise DataError(f"{self.path} has boxes or masks, not one label an image. Name a column in labels=.")
+            others = [c for c in others if c != self.split_column]
             likely = [column for column in others if _is(self.header[column], _LABEL_TITLE)]
             others = likely or others
             clear = len(likely) < 2 and not any("://" in self.rows[0][column] for column in others)

@@ -19,21 +19,24 @@ from pixfeed.sources.lists.cells import to_labels, to_tags
 from pixfeed.sources.lists.images import Images
 from pixfeed.sources.lists.outline import Column, Outline, find_outline
 from pixfeed.sources.lists.rows import Table, TakeNames, read_table
+from pixfeed.sources.lists.splits import rows_of_split
 from pixfeed.sources.lists.text import Faults
 from pixfeed.sources.names import training_sibling
 from pixfeed.sources.reader import Target
 from pixfeed.sources.remote.lists import ListAtUrl, RemoteImages, places_of
 from pixfeed.sources.remote.urls import is_url
+from pixfeed.sources.splitting import checked_split
 
-OPTIONS = ("root", "classes", "labels", "path_column", "label_separator", "on_error", "storage_options")
+OPTIONS = ("root", "classes", "labels", "path_column", "label_separator", "split", "on_error", "storage_options")
 
 _NO_LIST = re.compile(rb"[\0-\x08]|\A(\xef\xbb\xbf)?\s*(<|\{|\[\s*[\[{\"])")  # binary, XML or JSON
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 def is_list(target: Target) -> bool:
-    """Whether this is text. UTF-16 counts, so that its error can say how to save it."""
-    return target.head.startswith(_UTF16_MARKS) or (bool(target.head) and not _NO_LIST.search(target.head))
+    """Whether this is text. UTF-16 and a table with zero bytes count, so that their errors can name the cause."""
+    head = target.head.replace(b"\0", b"") if target.name.lower().endswith((".csv", ".tsv")) else target.head
+    return head.startswith(_UTF16_MARKS) or (bool(head) and not _NO_LIST.search(head))
 
 
 def read_list(
@@ -44,11 +47,13 @@ def read_list(
     labels: Any = None,
     path_column: Column | None = None,
     label_separator: str | None = None,
+    split: str | None = None,
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Source:
     if on_error not in ("raise", "skip"):
         raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
+    checked_split(split)
     folder = None if root is None or is_url(root) else checked_root(root)
     path = cast(Path, ListAtUrl(target.remote)) if target.remote else target.path
     choice = _Choice(path_column, labels, label_separator)
@@ -57,6 +62,8 @@ def read_list(
     places = places_of(outline.rows[0][outline.path_column], root, target.remote, storage_options)
     images = RemoteImages(places, outline.ids, faults.report) if places else Images(outline, folder, faults)
     table = choice.read(outline, faults, images.add)
+    takes_all = split is None and (labels is False or outline.split_column in outline.label_columns(labels))
+    kept = None if takes_all else rows_of_split(table.splits, split, path)
     labelling = choice.labelling(table, outline, faults, classes)
     if isinstance(images, RemoteImages):
         source = images.source(labelling, str(path))
@@ -64,10 +71,10 @@ def read_list(
         source = Files(images.table(), labelling, str(path))
     if classes is None and source.classes:
         source.classes, source.labels = _as_in_training(source, path, choice)
-    if not faults.skipped:
-        return source
-    source.ignored = Ignored().plus(len(faults.skipped), (faults.skipped[line] for line in sorted(faults.skipped)))
-    return source[~np.isin(table.lines, list(faults.skipped))]
+    if skipped := faults.skipped:
+        source.ignored = Ignored().plus(len(skipped), (skipped[line] for line in sorted(skipped)))
+        kept = ~np.isin(table.lines, list(skipped)) & (True if kept is None else kept)
+    return source if kept is None else source[kept]
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,12 +22,14 @@ TakeNames = Callable[[str, NDArray[np.int64]], None]
 class Table:
     lines: NDArray[np.int64]
     labels: list[Cells]
+    splits: Cells | None
 
 
 def read_table(outline: Outline, columns: list[int], faults: Faults, take_names: TakeNames) -> Table:
     ragged = outline.is_mxnet and not columns  # A detection list's rows differ in length, but all end in the path.
-    wanted = [-1 if ragged else outline.path_column, *columns]
-    labels = [Cells(outline.title(column)) for column in columns]
+    gathered = columns if outline.split_column is None else [*columns, outline.split_column]
+    wanted = [-1 if ragged else outline.path_column, *gathered]
+    cells = [Cells(outline.title(column)) for column in gathered]
     lines = []
     for block in read_blocks(outline.path, outline.dialect, outline.start):
         pieces = [block.column(column) for column in wanted] if block.is_full else None
@@ -40,11 +42,11 @@ def read_table(outline: Outline, columns: list[int], faults: Faults, take_names:
             pieces = [block.column(column) for column in wanted]
         lines.append(block.lines)
         take_names(pieces[0], block.lines)
-        for column, piece in zip(labels, pieces[1:], strict=True):
+        for column, piece in zip(cells, pieces[1:], strict=True):
             column.pieces.append(piece)
     if not lines:
         raise DataError(f"{outline.path} is no data set: none of its lines names an image.")
-    return Table(np.concatenate(lines), labels)
+    return Table(np.concatenate(lines), cells[: len(columns)], next(iter(cells[len(columns) :]), None))
 
 
 def _is_plain(pieces: list[str], outline: Outline, count: int) -> bool:

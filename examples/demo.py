@@ -7,10 +7,10 @@ import io
 import shlex
 import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 
 from PIL import Image
+from skimage.data import legacy_data_dir
 
 from pixfeed.cli import main
 
@@ -23,7 +23,7 @@ SIDE = 500  # as in a typical ImageNet photo
 def write_class_folders(folder: Path) -> None:
     print(f"Saving {len(PHOTOS)} of scikit-image's photos as JPEG, at most {SIDE} pixels wide, {COPIES} times each.")
     for name in PHOTOS:
-        with files("skimage").joinpath("data", name).open("rb") as file, Image.open(file) as photo:
+        with Image.open(Path(legacy_data_dir, name)) as photo:
             photo.thumbnail((SIDE, SIDE))
             photo.convert("RGB").save(jpeg := io.BytesIO(), "JPEG", quality=90)
         (class_folder := folder / Path(name).stem).mkdir()

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from pixfeed.calibration.arrays import save_batches
 from pixfeed.calibration.choosing import Indices, first_readable, spread_order
 from pixfeed.calibration.loading import single_pass
-from pixfeed.recipe.arguments import choice, whole_number
+from pixfeed.loader.cpus import checked_threads
+from pixfeed.recipe import arguments
+from pixfeed.recipe.arguments import whole_number
 from pixfeed.rendering.preparing import result_shape
-from pixfeed.rendering.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source, open
 from pixfeed.sources.wording import counted
 
@@ -50,8 +52,7 @@ class Calibration:
         threads: int | None = None,
         on_error: str = "raise",
     ) -> None:
-        if not isinstance(recipe, Recipe):
-            raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
+        recipe = checked_recipe(recipe)
         if recipe.is_random:
             step = next(step for step in recipe.steps if step.is_random)
             raise ValueError(f"Calibration must see what inference sees, but {step} is random. Use recipe.for_eval()")
@@ -59,9 +60,9 @@ class Calibration:
             raise TypeError(f"input_name must be the name of the model's input, got {input_name!r}")
         self.recipe, self.input_name = recipe, input_name
         self.batch_size = whole_number("batch_size", batch_size, 1)
-        self._seed = whole_number("seed", seed, 0, 2**64 - 1)
-        self._threads = None if threads is None else whole_number("threads", threads, 1)
-        self._on_error = choice("on_error", on_error, ("raise", "skip"))
+        self._seed = arguments.seed(seed)
+        self._threads = checked_threads(threads)
+        self._on_error = arguments.on_error(on_error)
         self.data: Source = open(data)
         self.shape = result_shape(recipe, self.data)
         """The shape of every image, if the recipe or the data fix it."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pixfeed.compat.parameters import check_names
 from pixfeed.decoding.options import MAX_PIXELS
-from pixfeed.loader.cpus import usable_cpus
+from pixfeed.loader.cpus import checked_threads, usable_cpus
 from pixfeed.loader.pool import Pool
 from pixfeed.recipe import arguments
 from pixfeed.rendering.arrays import Floats, draw_crops
@@ -76,7 +76,7 @@ class ImageTransformer:
         self.mean: NDArray[np.float64] | None = None
         self.std: NDArray[np.float64] | None = None
         self._random = np.random.default_rng(seed)
-        self._threads = usable_cpus() if threads is None else arguments.whole_number("threads", threads, 1)
+        self._threads = checked_threads(threads) or usable_cpus()
         self._pools: dict[tuple[int, ...], Pool] = {}
 
     def __getattr__(self, name: str) -> Any:

@@ -16,6 +16,7 @@ from pixfeed.calibration.tensorrt.calibrator import Calibrator, Upload
 from pixfeed.formats.binary import FilePath
 from pixfeed.formats.spelling import why_missing
 from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
+from pixfeed.loader.cpus import checked_threads
 from pixfeed.recipe.arguments import choice, flag, lengths, whole_number
 from pixfeed.sources.wording import counted
 
@@ -47,7 +48,7 @@ class BatchStream:
         self._dim = lengths("dim", dim, (3, 4))
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._max_batches = whole_number("max_batches", max_batches, 1)
-        self._threads = None if threads is None else whole_number("threads", threads, 1)
+        self._threads = checked_threads(threads)
         size = self._dim[-2:]
         fit = (
             pf.Letterbox(size, FILL, interpolation, rounding="floor")

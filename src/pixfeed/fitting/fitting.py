@@ -17,11 +17,11 @@ from pixfeed.fitting.cache import Entry, checked_place
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.loader import Loader
-from pixfeed.recipe import draws
-from pixfeed.recipe.arguments import choice, flag, whole_number
+from pixfeed.recipe import arguments, draws
+from pixfeed.recipe.arguments import flag, whole_number
 from pixfeed.recipe.files import to_json
 from pixfeed.recipe.normalize import Normalize
-from pixfeed.rendering.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source
 from pixfeed.sources.arrays import Array
 from pixfeed.stats.archive import Archive
@@ -63,13 +63,12 @@ def fit_stats(
         progress: Called with the numbers of images done and in all, unless the cache has the answer.
         walk: For integrations, which run the work elsewhere.
     """
-    if not isinstance(recipe, Recipe | None):
-        raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
+    recipe = None if recipe is None else checked_recipe(recipe)
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), got {progress!r:.80}")
     extras = flag("mean_image", mean_image), flag("histogram", histogram)
     threads = checked_threads(threads)
-    skips, place = choice("on_error", on_error, ("raise", "skip")) == "skip", checked_place(cache)
+    skips, place = arguments.on_error(on_error) == "skip", checked_place(cache)
     source = _opened(data)
     indices, measured = draw_samples(len(source), samples, seed), measured_recipe(recipe, source)
     chosen = source if indices is None else source[indices]
@@ -120,7 +119,7 @@ def fit_stats(
 
 def draw_samples(total: int, samples: int | None, seed: int) -> NDArray[np.int64] | None:
     """Rising indices, or None for all. They are the same in every version of NumPy."""
-    stream = draws.stream(whole_number("seed", seed, 0, 2**64 - 1), 0, draws.SHUFFLE)
+    stream = draws.stream(arguments.seed(seed), 0, draws.SHUFFLE)
     if samples is None or whole_number("samples", samples, 1) >= total:
         return None
     return np.sort(draws.keys_of(stream, np.arange(total)).argpartition(samples)[:samples])

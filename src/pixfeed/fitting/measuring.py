@@ -20,7 +20,7 @@ from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.rendering.preparing import load_kernels
 from pixfeed.rendering.recipe import Recipe
 from pixfeed.sources import Source
-from pixfeed.sources.stored import Pixels, Stored, parts_of
+from pixfeed.sources.stored import Pixels, are_floats, parts_of
 from pixfeed.stats.values import Stats
 
 MEAN_IMAGES_BYTES = 1 << 30  # for the sums of the chunks in flight
@@ -36,7 +36,7 @@ class Measurer:
     ) -> None:
         self._walk: Walk = walk or sweep
         _, first = parts_of(data.locate(np.zeros(1, np.int64)), 1)[0]
-        shape, floats = first.array.shape[1:] if isinstance(first, Pixels) else None, _holds_floats(first)
+        shape, floats = first.array.shape[1:] if isinstance(first, Pixels) else None, are_floats(first)
         options: dict[str, Any] = recipe.options() | {"dtype": "float32" if floats else "uint8"}
         self._recipe = Recipe(*recipe.steps, **options)
         channels = self._recipe.channel_count(shape[2] if shape else 3, floats)
@@ -75,7 +75,7 @@ class Measurer:
 
 def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Totals:
     for rows, part in parts_of(chunk.stored, len(chunk.indices)):
-        if _holds_floats(part) != wanted.floats:
+        if are_floats(part) != wanted.floats:
             raise DataError(
                 f"Only one of {wanted.data.key(0)} and {wanted.data.key(int(chunk.indices[rows[0]]))} holds floats, "
                 "so their units differ. Fit the float arrays separately."
@@ -83,7 +83,3 @@ def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Tota
     totals = Totals(wanted)
     chunk.render(recipe, IntoTotals(totals, chunk, room))
     return totals
-
-
-def _holds_floats(stored: Stored) -> bool:
-    return isinstance(stored, Pixels) and stored.array.dtype == np.float32

@@ -36,6 +36,13 @@ def read_ndarrays(path: FilePath) -> list[tuple[str | None, NDArray[Any] | None]
     return list(zip(names, arrays, strict=True))
 
 
+def read_mean(path: FilePath) -> NDArray[Any]:
+    arrays = [array for _, array in read_ndarrays(path) if array is not None]
+    if len(arrays) != 1:
+        raise DataError(f"{path} holds {len(arrays):,} arrays, and a mean file holds one. Save the mean on its own.")
+    return arrays[0]
+
+
 def _read_array(cursor: Cursor) -> NDArray[Any] | None:
     version = cursor.integer("I", "an array")
     if version in (_V2, _V3):

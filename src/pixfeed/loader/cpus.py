@@ -17,8 +17,7 @@ def checked_threads(threads: int | None) -> int | None:
 
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs that the process may run on, or its container's quota if that is less."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min([allowed, *map(math.ceil, _quotas(root))]), 1)
+    return max(min([os.process_cpu_count() or 1, *map(math.ceil, _quotas(root))]), 1)
 
 
 def share_of_cpus(ranks: int, root: Path = Path("/")) -> int:

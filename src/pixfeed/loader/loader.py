@@ -30,10 +30,10 @@ from pixfeed.loader.stretches import Stretch
 from pixfeed.loader.targets import check_targets
 from pixfeed.loader.views import view_shapes
 from pixfeed.loader.weighting import checked_weights
+from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import choice, flag, whole_number
-from pixfeed.recipe.torchvision import advice, is_transform
 from pixfeed.rendering.preparing import result_shape
-from pixfeed.rendering.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source
 from pixfeed.sources.datasets import is_dataset, read_dataset
 
@@ -93,9 +93,7 @@ class Loader:
         data = read_dataset(data) if is_dataset(data) else data
         if not isinstance(data, Source):
             raise TypeError(f"data must be a source, got {type(data).__name__}. Pass pf.open(...) of it")
-        if not isinstance(recipe, Recipe):
-            remedy = advice(recipe) if is_transform(recipe) else "Pass pf.Recipe(*steps)"
-            raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. {remedy}")
+        recipe = checked_recipe(recipe)
         if not len(data):
             raise ValueError("The source has no samples, so every epoch would be empty")
         if epoch_size is not None and weights is None:
@@ -109,7 +107,7 @@ class Loader:
             samples=len(data) if epoch_size is None else whole_number("epoch_size", epoch_size, 1, MAX_EPOCH_SIZE),
             batch_size=whole_number("batch_size", batch_size, 1),
             shuffle=shuffle,
-            seed=whole_number("seed", seed, 0, 2**64 - 1),
+            seed=arguments.seed(seed),
             drop_last=flag("drop_last", drop_last),
             rank=0,
             world_size=1,
@@ -120,7 +118,7 @@ class Loader:
         self._schedule = Schedule(order, sampler, len(data), given_ranks(rank, world_size), even)
         self._threads = checked_threads(threads)
         self._readers = whole_number("readers", readers, 0, MAX_THREADS)
-        self.on_error = choice("on_error", on_error, ("raise", "skip"))
+        self.on_error = arguments.on_error(on_error)
         self._seek_memory = whole_number("seek_memory", seek_memory, 0)
         self._views, pad = view_shapes(recipe, data), pad_multiple(pad)
         if self._views and pad:

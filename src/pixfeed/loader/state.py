@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -12,9 +12,8 @@ import numpy as np
 from pixfeed.errors import DataError
 from pixfeed.loader.schedule import Place, Schedule
 from pixfeed.sources import Source
-from pixfeed.sources.contents import read_range
+from pixfeed.sources.contents import contents
 from pixfeed.sources.files import spread
-from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
 
 FORMAT, VERSION = "pixfeed loader state", 1
 NAMES_COMPARED, IMAGES_COMPARED = 4096, 15
@@ -35,7 +34,8 @@ class Identity(msgspec.Struct, frozen=True):
         names = (data.key(i).replace("\\", "/").rpartition("/")[2] for i in spread(len(data), NAMES_COMPARED))
         listing.update("\0".join(names).encode(errors="backslashreplace"))
         chosen = np.array([] if data.lookahead else spread(len(data), IMAGES_COMPARED), np.int64)
-        images = [zlib.crc32(content) for one in chosen[:, None] for content in _contents(data.locate(one))]
+        found = (content for one in chosen[:, None] for _, content in contents(data.locate(one), 1))
+        images = [zlib.crc32(b"" if isinstance(content, Exception) else content) for content in found]
         return cls(len(data), listing.hexdigest()[:32], images)
 
     def difference(self, saved: Identity) -> str | None:
@@ -46,18 +46,6 @@ class Identity(msgspec.Struct, frozen=True):
         # Mending the file that stopped a run must not keep it from resuming.
         changed = [ours != theirs for ours, theirs in zip(self.images, saved.images, strict=False)]
         return "its images were different" if 2 * sum(changed) > len(changed) else None
-
-
-def _contents(stored: Stored) -> Iterator[Any]:
-    if isinstance(stored, Parts):
-        for _, part in stored.parts:
-            yield from _contents(part)
-    elif isinstance(stored, Pixels):
-        yield from stored.copied()
-    elif isinstance(stored, Encoded):
-        yield from (b"" if isinstance(item, Exception) else item for item in stored.items)
-    elif isinstance(stored, FileRanges):
-        yield from _contents(Encoded([read_range(stored, i) for i in range(len(stored.path_starts))]))
 
 
 class _State(msgspec.Struct):

@@ -17,6 +17,7 @@ from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, sweep
 from pixfeed.packing import writers
 from pixfeed.packing.images import Prepared, Preparer
+from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.rendering.files import read_files
 from pixfeed.rendering.preparing import load_kernels
@@ -75,11 +76,10 @@ def pack(
         progress: Called with the number of samples done and their total.
     """
     path, preparer = _checked_path(out), _preparer(max_side, quality)
-    if on_error not in ("raise", "skip"):
-        raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
+    on_error = arguments.on_error(on_error)
     if shard_bytes is not None and not writers.is_folder_name(path):
         raise ValueError(f"{path.name} is one file, so a size of shards does not apply. Name a folder for the shards.")
-    if whole_number("seed", seed, 0, 2**64 - 1) and not shuffle:
+    if arguments.seed(seed) and not shuffle:
         raise ValueError("A seed applies only to shuffling. Ask for that too.")
     shard_bytes = whole_number("shard_bytes", SHARD_BYTES if shard_bytes is None else shard_bytes, 1, 1 << 50)
     threads = checked_threads(threads)

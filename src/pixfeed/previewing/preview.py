@@ -20,9 +20,10 @@ from pixfeed.previewing.files import checked_format, write_sheet
 from pixfeed.previewing.masks import with_mask
 from pixfeed.previewing.sheet import Tile, contact_sheet, thumbnail
 from pixfeed.previewing.undoing import has_mean_image, to_picture, with_plain_means
+from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import whole_number
 from pixfeed.rendering.preparing import holds_floats, result_shape
-from pixfeed.rendering.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source
 
 COUNT, MAX_COUNT = 24, 1024
@@ -73,9 +74,7 @@ def preview(
         return preview(data.data, data.recipe, count=count, seed=seed, on_error=on_error or data.on_error)
     if not isinstance(data, Source):
         raise TypeError(f"data must be a source or a loader, got {type(data).__name__}. Pass pf.open(...) of it")
-    if not isinstance(recipe, Recipe):
-        raise TypeError(f"recipe must be a Recipe, got {type(recipe).__name__}. Pass pf.Recipe(*steps)")
-    seed = whole_number("seed", seed, 0, 2**64 - 1)
+    recipe, seed = checked_recipe(recipe), arguments.seed(seed)
     views = recipe.view_recipes or (recipe,)
     chosen = _spread(len(data), whole_number("count", count, 1, MAX_COUNT // len(views)), seed)
     values = sum(math.prod(result_shape(view, data) or (BATCH_VALUES,)) for view in views)

@@ -21,6 +21,11 @@ def checked_boxes(boxes: Any) -> Floats:
     return array.reshape(-1, 4)
 
 
+def malformed(corners: Floats) -> NDArray[np.bool_]:
+    """For each box, whether a corner is not finite or they are the wrong way round."""
+    return ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)  # type: ignore[no-any-return]
+
+
 def written(corners: NDArray[Any], format: str, sizes: Any = None) -> NDArray[np.float32]:
     """(n, 4) corners in `format`, and as fractions if there are `sizes`: one (height, width), or one for each box."""
     format, corners = arguments.choice("format", format, FORMATS), corners.astype(np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.recipe import arguments
-from pixfeed.recipe.box_formats import checked_boxes, corners_of, on_source, written
+from pixfeed.recipe.box_formats import checked_boxes, corners_of, malformed, on_source, written
 from pixfeed.recipe.boxes import Floats
 from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.masks import MaskTracker
@@ -48,7 +48,7 @@ def prepare(recipe: BaseRecipe, image: Any, boxes: Any, seed: int | None, mask: 
     masks = _mask_tracker(recipe, mask, ignore)
     recipe.check_boxes(boxes is not None)
     corners = checked_boxes([] if boxes is None else boxes)
-    is_wrong = ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    is_wrong = malformed(corners)
     if is_wrong.any():
         place = int(is_wrong.argmax())
         raise ValueError(f"Box {place} is {corners[place].tolist()}. Give x1, y1, x2, y2, with x1 <= x2 and y1 <= y2")

@@ -11,7 +11,7 @@ from pixfeed.recipe.plan import Unfit
 from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.recipe.windows import CropWindow
 from pixfeed.sources import Source
-from pixfeed.sources.stored import Parts, Pixels
+from pixfeed.sources.stored import are_floats, parts_of
 from pixfeed.sources.windows import Windows
 
 PROBE_SIZE = (1009, 1013)
@@ -25,9 +25,8 @@ def holds_floats(data: Source) -> bool:
 def _float_image(data: Source, index: int) -> NDArray[np.float32] | None:
     if not data.image_shape:
         return None
-    stored = data.locate(np.array([index], np.int64))
-    stored = stored.parts[0][1] if isinstance(stored, Parts) else stored
-    return stored.copied()[0] if isinstance(stored, Pixels) and stored.array.dtype == np.float32 else None
+    [(_, stored)] = parts_of(data.locate(np.array([index], np.int64)), 1)
+    return stored.copied()[0] if are_floats(stored) else None
 
 
 def channel_count(recipe: BaseRecipe, data: Source) -> int:

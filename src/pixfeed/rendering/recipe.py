@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pixfeed.recipe import arguments
 from pixfeed.recipe.recipe import BaseRecipe
+from pixfeed.recipe.torchvision import advice, is_transform
 
 if TYPE_CHECKING:
     from pixfeed.rendering.prepared import Prepared
@@ -66,3 +67,10 @@ class Recipe(BaseRecipe):
             raise TypeError("The model decides the channels. To change them, build a Recipe from this one's steps")
         recipe = load_pretrained(name, arguments.flag("use_test_size", use_test_size))
         return Recipe(*recipe.steps, **recipe.options() | options)
+
+
+def checked_recipe(given: Any) -> Recipe:
+    if not isinstance(given, Recipe):
+        remedy = advice(given) if is_transform(given) else "Pass pf.Recipe(*steps)"
+        raise TypeError(f"recipe must be a Recipe, got {type(given).__name__}. {remedy}")
+    return given

@@ -46,10 +46,9 @@ class Annotations:
         """These images, which count from 0, with copies of their boxes."""
         firsts = self.starts[rows]
         counts = self.starts[rows + 1] - firsts
-        starts = starts_of(counts)
-        boxes = (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+        boxes = runs(firsts, counts)
         return Annotations(
-            starts,
+            starts_of(counts),
             self.labels[boxes],
             self.corners.take(boxes, axis=0),
             self.declared.take(rows, axis=0),
@@ -150,6 +149,13 @@ def starts_of(counts: Sequence[int] | NDArray[Any]) -> NDArray[np.int64]:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.add.accumulate(np.asarray(counts, np.int64), out=starts[1:])
     return starts
+
+
+def runs(firsts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`counts[i]` numbers from each `firsts[i]` on."""
+    starts = starts_of(counts)
+    numbers: NDArray[np.int64] = (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
+    return numbers
 
 
 def _joined_extra(parts: Sequence[Annotations], name: str) -> NDArray[Any]:

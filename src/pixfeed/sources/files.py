@@ -79,11 +79,15 @@ def read_path_list(
         checked_root(root or "."), [os.path.expanduser(n) if n[:1] == "~" else n for n in names]
     )
     # One missing file is the loader's to report or skip. When a spread of them is missing, the root is wrong.
-    if not any(os.path.isfile(paths[index]) for index in spread(len(paths))):
+    if not some_exist(paths):
         raise DataError(
             f"There is no file {paths[0]}. Correct the paths, or pass their folder as root=.{why_missing(paths[0])}"
         )
     return Files(paths, given_labels(labels, classes, len(paths), paths.__getitem__), "a list of paths")
+
+
+def some_exist(paths: PathTable) -> bool:
+    return any(os.path.isfile(paths[index]) for index in spread(len(paths)))
 
 
 def spread(count: int, most: int = 32) -> list[int]:

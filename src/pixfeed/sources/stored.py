@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,10 @@ type Backing = list[tuple[NDArray[np.int64], FileRanges]]
 def parts_of(stored: Stored, count: int) -> list[tuple[NDArray[np.int64], Stored]]:
     """The positions and the form of each part of `count` samples, even if there is only one."""
     return list(stored.parts) if isinstance(stored, Parts) else [(np.arange(count), stored)]
+
+
+def are_floats(stored: Stored) -> TypeGuard[Pixels]:
+    return isinstance(stored, Pixels) and stored.array.dtype == np.float32
 
 
 def combined(parts: Sequence[tuple[NDArray[np.int64], Stored]]) -> Parts:

@@ -15,7 +15,7 @@ from pixfeed.formats.caffe_windows import WindowFile, is_window_file, read_windo
 from pixfeed.formats.spelling import why_missing
 from pixfeed.sources.annotations import UNDECLARED, Annotations, starts_of
 from pixfeed.sources.base import Sample, Source, Subset
-from pixfeed.sources.files import Files, checked_root, spread
+from pixfeed.sources.files import Files, checked_root, some_exist
 from pixfeed.sources.joined import Joined
 from pixfeed.sources.labels import NO_LABEL, name_numbers, unlabelled
 from pixfeed.sources.paths import PathTable
@@ -137,7 +137,7 @@ def _read(
     file = read_windows(path, fg_threshold)
     for folder in (path.parent, ".") if root is None else (root,):
         paths = PathTable.from_names(checked_root(folder), file.paths)
-        if any(os.path.isfile(paths[index]) for index in spread(len(paths))):
+        if some_exist(paths):
             windows = Windows.of_file(Files(paths, unlabelled(len(paths)), str(path)), file, thresholds)
             windows.classes, windows.labels = name_numbers(windows.labels, classes, windows.key)
             return windows

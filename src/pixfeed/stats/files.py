@@ -51,7 +51,8 @@ def load_stats(
     if format == "torch7":
         mean, std = _read_torch7(path)
     else:
-        mean, std = {"mxnet": _read_mxnet, "caffe": caffe_blob.read_blob, "npy": npy.read_npy}[format](path), None
+        read = {"mxnet": mxnet_ndarray.read_mean, "caffe": caffe_blob.read_blob, "npy": npy.read_npy}[format]
+        mean, std = read(path), None
     return to_stats(path, mean, std, stated, FORMATS[format].conventions)
 
 
@@ -122,13 +123,6 @@ def format_to_write(path: FilePath, format: str | None = None) -> str:
 def _refuse_conventions(path: FilePath, stated: Conventions) -> None:
     if stated != Conventions():
         raise ValueError(f"{path} is in pixfeed's own format, which has one order, layout and units. Leave them out.")
-
-
-def _read_mxnet(path: FilePath) -> NDArray[Any]:
-    arrays = [array for _, array in mxnet_ndarray.read_ndarrays(path) if array is not None]
-    if len(arrays) != 1:
-        raise DataError(f"{path} holds {len(arrays):,} arrays, and a mean file holds one. Save the mean on its own.")
-    return arrays[0]
 
 
 def _read_torch7(path: FilePath) -> tuple[NDArray[Any], NDArray[Any] | None]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
 from pixfeed.recipe.arguments import flag
-from pixfeed.recipe.box_formats import corners_of
+from pixfeed.recipe.box_formats import corners_of, malformed
 from pixfeed.recipe.boxes import Floats
 from pixfeed.sources import NO_LABEL, Sample, Source
 from pixfeed.sources.detection.placing import frame_of
@@ -58,7 +58,7 @@ def _proposed(data: Source, proposals: Any, index: int, format: str) -> Floats:
         corners = corners_of(given, format)
     except ValueError as error:
         raise ValueError(f"The proposals for {data.key(index)}: {error}") from None
-    if (is_wrong := ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)).any():
+    if (is_wrong := malformed(corners)).any():
         raise ValueError(
             f"Proposal {is_wrong.argmax()} for {data.key(index)} has the corners {corners[is_wrong][0].tolist()}. "
             "Correct it, or name its format"

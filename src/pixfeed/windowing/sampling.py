@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.loader.ranks import found_ranks
-from pixfeed.recipe import draws
+from pixfeed.recipe import arguments, draws
 from pixfeed.recipe.arguments import number, whole_number
 from pixfeed.sources import Source
 from pixfeed.sources.labels import are_class_numbers
@@ -54,7 +54,7 @@ class WindowSampler:
         if batches is None:
             batches = -(-(len(self._background) + len(self._foreground)) // batch_size)
         self.batches = whole_number("batches", batches, 1, MAX_EPOCH // batch_size)
-        self._seed, self._epoch = whole_number("seed", seed, 0, 2**64 - 1), 0
+        self._seed, self._epoch = arguments.seed(seed), 0
         self._rank = None if rank is None else whole_number("rank", rank, 0, 1 << 30)
 
     @property

@@ -9,7 +9,7 @@ from sources.detection.sets import CLASSES, EXPECTED, HEIGHT, OBJECTS, WIDTH, ob
 
 import pixfeed as pf
 from pixfeed.cli import main
-from pixfeed.sources.detection.faults import box_faults
+from pixfeed.sources.detection.faults import faults_among
 
 
 def marked(path, orientation, format):
@@ -93,7 +93,8 @@ def test_faults_are_listed_and_checked(tmp_path, capsys):
     path = write(sets.voc(tmp_path), sets.xml([("cat", *box) for box in boxes]))
     write(tmp_path / "Annotations/c.xml", sets.xml(OBJECTS["c"], 7, 7))
     write(tmp_path / "Annotations/z.xml", sets.xml([]))
-    faults = list(box_faults(pf.open(tmp_path)))
+    data = pf.open(tmp_path)
+    faults = [*data.label_faults, *faults_among(data, np.arange(len(data)))]
     kinds = ["labels without a photo", "wrong size", "duplicate", "no area", "outside the image"]
     assert [kind for _, kind in faults] == [*kinds, "partly outside the image"]
     assert faults[3][0].endswith("a.jpg, box 2 (5, 5, 5, 9)")

@@ -13,7 +13,16 @@ import pixfeed as pf
 from pixfeed.atomic import write_atomically
 from pixfeed.cli.shared.data import Data, OnError, Seed, Threads, takes_data
 from pixfeed.cli.shared.mean_files import Format, Layout, Order, Units, advice_as_options
-from pixfeed.cli.shared.output import Force, Json, note, print_json, print_table, progress, refuse_to_replace, say
+from pixfeed.cli.shared.output import (
+    Force,
+    Json,
+    counting,
+    note,
+    print_json,
+    print_table,
+    refuse_to_replace,
+    say,
+)
 from pixfeed.cli.shared.recipes import OptionalRecipeName, load_recipe
 from pixfeed.fitting.fitting import measured_recipe
 from pixfeed.rendering.preparing import result_shape
@@ -129,14 +138,7 @@ def _resized(recipe: pf.Recipe, size: tuple[int, int]) -> pf.Recipe:
 
 
 def _fit(source: pf.Source, recipe: pf.Recipe, samples: int | None, **options: Any) -> pf.Stats:
-    with progress("Measuring", min(samples or len(source), len(source))) as advance:
-        shown = 0
-
-        def show(done: int, _: int) -> None:
-            nonlocal shown
-            advance(done - shown)
-            shown = done
-
+    with counting("Measuring", min(samples or len(source), len(source))) as show:
         try:
             return pf.fit_stats(source, recipe, samples=samples, progress=show, **options)
         except pf.DataError as error:

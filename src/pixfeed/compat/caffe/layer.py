@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import pixfeed as pf
 from pixfeed.formats.spelling import why_missing
-from pixfeed.sources.files import Files, spread
+from pixfeed.sources.files import Files, some_exist
 from pixfeed.sources.labels import Labelling
 from pixfeed.sources.paths import PathTable
 
@@ -22,7 +22,7 @@ def batches_in_a_pass(batch_size: int) -> int:
 
 def listed_files(source: str, root_folder: str, names: list[str], labelling: Labelling) -> Files:
     paths = PathTable.from_names(os.getcwd(), [root_folder + name for name in names])
-    if not any(os.path.isfile(paths[index]) for index in spread(len(paths))):
+    if not some_exist(paths):
         raise pf.DataError(
             f"{source}: found neither {paths[0]} nor the next images. Correct root_folder, which is put before each "
             f"path with no slash added. Relative paths start at the working folder.{why_missing(paths[0])}"

@@ -11,8 +11,8 @@ from pixfeed.compat.parameters import check_names
 from pixfeed.errors import DataError
 from pixfeed.formats.binary import FilePath
 from pixfeed.formats.caffe_text import Entry, read_prototxt
-from pixfeed.loader.cpus import MAX_THREADS
-from pixfeed.recipe.arguments import whole_number
+from pixfeed.loader.cpus import checked_threads
+from pixfeed.recipe import arguments
 from pixfeed.sources.wording import some
 
 # By type, in lower case and without the underscores of the first layer format.
@@ -41,9 +41,8 @@ def from_prototxt(
     `stages` and `level` are those of `caffe.Net`. Paths in the file start at the working folder, as in Caffe.
     """
     phase, entries = checked_phase(phase), read_prototxt(path)
-    whole_number("seed", seed, 0, 2**64 - 1)
-    if threads is not None:
-        whole_number("threads", threads, 1, MAX_THREADS)
+    arguments.seed(seed)
+    checked_threads(threads)
     stages, found = {stages} if isinstance(stages, str) else set(stages), list[tuple[int, dict[str, Any]]]()
     line = 1
     try:

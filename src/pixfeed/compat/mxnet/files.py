@@ -47,14 +47,12 @@ def mean_image(given: Common, data: pf.Source, threads: int, recipe: pf.Recipe) 
     with local_copy(given.mean_img) as path:
         if not path.exists():
             _create(given, path, data, threads, recipe)
-        arrays = [array for _, array in mxnet_ndarray.read_ndarrays(path) if array is not None]
+        stored = mxnet_ndarray.read_mean(path)
     name, shapes = public(given.mean_img), (given.data_shape, (given.data_shape[0], 1, 1))
-    if len(arrays) != 1:
-        raise pf.DataError(f"{name} holds {len(arrays):,} arrays, and a mean file holds one. Save the mean on its own.")
-    mean: NDArray[Any] = arrays[0][0] if arrays[0].ndim == 4 and len(arrays[0]) == 1 else arrays[0]
+    mean: NDArray[Any] = stored[0] if stored.ndim == 4 and len(stored) == 1 else stored
     if mean.shape not in shapes:
         raise pf.DataError(
-            f"{name} holds a mean of the shape {arrays[0].shape}, and data_shape is {given.data_shape}. "
+            f"{name} holds a mean of the shape {stored.shape}, and data_shape is {given.data_shape}. "
             "Give a mean of that shape, or name a file that does not exist yet to have one made."
         )
     if not (np.abs(mean.astype(np.float64)) <= np.finfo(np.float32).max).all():

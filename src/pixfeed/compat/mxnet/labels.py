@@ -11,7 +11,7 @@ import pixfeed as pf
 from pixfeed.compat.mxnet.files import local_copy
 from pixfeed.compat.mxnet.parameters import Common, Detection
 from pixfeed.formats.text_files import MAX_LIST_BYTES, read_lines
-from pixfeed.sources.annotations import FRACTIONS, Annotations, starts_of
+from pixfeed.sources.annotations import FRACTIONS, Annotations, runs, starts_of
 from pixfeed.sources.containers.records import Records
 from pixfeed.sources.detection.mxnet import boxes_of
 from pixfeed.sources.remote.urls import public
@@ -67,7 +67,7 @@ def _listed(name: str, width: int, records: Records) -> Stored:
                 "Give the list that the records were packed from."
             )
     bounds = starts_of(counts)
-    return Stored(np.array(values)[_runs(firsts, counts)], bounds, lambda row: f"{public(name)}, line {lines[row]}")
+    return Stored(np.array(values)[runs(firsts, counts)], bounds, lambda row: f"{public(name)}, line {lines[row]}")
 
 
 def _cut(line: str, width: int) -> tuple[int, list[float]]:
@@ -77,13 +77,6 @@ def _cut(line: str, width: int) -> tuple[int, list[float]]:
     if not (label := fields[:width] if width > 0 else fields):
         raise ValueError
     return int(id), list(map(float, label))
-
-
-def _runs(firsts: Numbers, counts: Numbers) -> Numbers:
-    """`counts[i]` numbers from each `firsts[i]` on."""
-    starts = starts_of(counts)
-    runs: Numbers = (firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])
-    return runs
 
 
 def label_rows(stored: Stored, width: int) -> Values:
@@ -109,7 +102,7 @@ class DetectionLabels:
         self._headers, widths = np.zeros((2, len(lengths)), np.int64)
         self._headers[lengths > 0], widths[lengths > 0] = (values[bounds[:-1][lengths > 0] + i] for i in (0, 1))
         width = int(widths[lengths > self._headers].max(initial=5))
-        self._objects = values[_runs(self._firsts + self._headers, lengths - self._headers)].reshape(-1, width)
+        self._objects = values[runs(self._firsts + self._headers, lengths - self._headers)].reshape(-1, width)
         corners, sizes = self._objects[:, 1:5], np.full((len(ids), 2), FRACTIONS, np.int64)
         # In place of a class each box has its row in `_objects`, by which the rest of it is found again.
         boxes = Annotations(starts_of((lengths - self._headers) // width), np.arange(len(corners)), corners, sizes, ids)
@@ -130,6 +123,6 @@ class DetectionLabels:
         headers, used = self._headers[rows], counts * objects.shape[1]
         labels[:, 0], labels[:, 1:3], labels[:, 3] = self._given.data_shape[0], sizes[:, ::-1], headers + used
         starts = np.arange(len(rows)) * self.width + LEAD
-        labels.put(_runs(starts, headers), self._values[_runs(self._firsts[rows], headers)])
-        labels.put(_runs(starts + headers, used), objects)
+        labels.put(runs(starts, headers), self._values[runs(self._firsts[rows], headers)])
+        labels.put(runs(starts + headers, used), objects)
         return labels

@@ -9,7 +9,7 @@ import numpy as np
 from pixfeed.errors import DataError
 from pixfeed.recipe import arguments, draws
 from pixfeed.recipe.mosaic import mosaic_of
-from pixfeed.rendering.recipe import Recipe
+from pixfeed.rendering.recipe import Recipe, checked_recipe
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,7 @@ class Transform:
     id_column: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.recipe, Recipe):
-            raise TypeError(f"recipe must be a Recipe, got {type(self.recipe).__name__}. Pass pf.Recipe(*steps)")
-        self.recipe.check_boxes(False)
+        checked_recipe(self.recipe).check_boxes(False)
         self.recipe.check_unmixed()
         if self.recipe.view_recipes:
             raise ValueError("The recipe gives several views, and a row holds one image. Use one view's steps")
@@ -38,7 +36,7 @@ class Transform:
         if (self.seed is None) != (self.id_column is None):
             raise ValueError("Ray cuts batches differently in each run, so give seed and id_column together")
         if self.seed is not None:
-            arguments.whole_number("seed", self.seed, 0, 2**64 - 1)
+            arguments.seed(self.seed)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         items, images = _column(batch, self.column), []

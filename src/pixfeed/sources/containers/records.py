@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.formats import recordio
+from pixfeed.sources.annotations import starts_of
 from pixfeed.sources.containers import labelling
 from pixfeed.sources.containers.base import Container, Ranges
 from pixfeed.sources.containers.index_cache import Index, cached_index
@@ -43,8 +44,7 @@ class Records(Container):
             return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
         self._keys, self.ids, self.label_values = column("keys"), column("ids").astype(np.uint64), column("values")
-        self.label_bounds = np.zeros(len(self.ids) + 1, np.int64)
-        np.cumsum(column("counts"), out=self.label_bounds[1:])
+        self.label_bounds = starts_of(column("counts"))
 
     def key(self, index: int) -> str:
         place = f"record {self._keys[index]}" if self._keys[index] >= 0 else f"byte {self.ranges.offsets[index]:,}"

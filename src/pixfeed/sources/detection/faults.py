@@ -13,13 +13,6 @@ SLACK = 1.0  # pixels by which rounding may take a box over the edge
 WRONG_SIZE = "wrong size"
 
 
-def box_faults(source: Source) -> Iterator[tuple[str, str]]:
-    """The place and the kind of each fault: first those that opening met, then each image's. This reads every image."""
-    yield from source.label_faults
-    for start in range(0, len(source) * source.has_boxes, 1024):
-        yield from faults_among(source, np.arange(start, min(start + 1024, len(source)), dtype=np.int64))
-
-
 def faults_among(source: Source, indices: NDArray[np.int64]) -> Iterator[tuple[str, str]]:
     """The faults of these samples. An image that cannot be read has none: that is another matter."""
     frames = {}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from skimage.data import legacy_data_dir
+from skimage.data import data_dir
 
 import pixfeed as pf
 
@@ -10,7 +10,7 @@ LABELS = {"astronaut.png": "astronaut", "chelsea.png": "cat", "coffee.png": "cof
 SEED = 1
 
 if __name__ == "__main__":
-    data = pf.open([Path(legacy_data_dir, name) for name in LABELS], labels=[*LABELS.values()])
+    data = pf.open([Path(data_dir, name) for name in LABELS], labels=[*LABELS.values()])
     recipe = pf.Recipe(pf.RandomResizedCrop(224, scale=(0.4, 1)), pf.RandomHorizontalFlip())
     preview = pf.preview(data[[0, 1, 2, 3, 2, 3, 0, 1]], recipe, seed=SEED)
     preview.image.save(Path(__file__).parent / "images" / "batch.jpg", quality=85, optimize=True)

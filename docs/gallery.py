@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
-from skimage.data import legacy_data_dir
+from skimage.data import data_dir
 
 import pixfeed as pf
 from pixfeed.cli import main
@@ -37,7 +37,7 @@ def strips(folder: Path) -> list[Image.Image]:
     (folder / "photos").mkdir()
     (folder / "masks").mkdir()
     for name in PHOTOS:
-        shutil.copy(Path(legacy_data_dir, name), folder / "photos")
+        shutil.copy(Path(data_dir, name), folder / "photos")
         with Image.open(folder / "photos" / name) as photo:  # Bands of brightness stand in for classes.
             photo.convert("L").filter(ImageFilter.BoxBlur(9)).point(lambda level: level // 96).save(
                 folder / "masks" / name

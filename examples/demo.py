@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import skimage.data
 from PIL import Image
-from skimage.data import legacy_data_dir
 
 from pixfeed.cli import main
 
 # These come inside the package. Its other pictures would be downloaded.
-PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "hubble_deep_field.jpg", "motorcycle_left.png", "rocket.jpg")
+PHOTOS = ("astronaut", "chelsea", "coffee", "hubble_deep_field", "retina", "rocket")
 COPIES = 200
 SIDE = 500  # as in a typical ImageNet photo
 
@@ -23,10 +23,10 @@ SIDE = 500  # as in a typical ImageNet photo
 def write_class_folders(folder: Path) -> None:
     print(f"Saving {len(PHOTOS)} of scikit-image's photos as JPEG, at most {SIDE} pixels wide, {COPIES} times each.")
     for name in PHOTOS:
-        with Image.open(Path(legacy_data_dir, name)) as photo:
-            photo.thumbnail((SIDE, SIDE))
-            photo.convert("RGB").save(jpeg := io.BytesIO(), "JPEG", quality=90)
-        (class_folder := folder / Path(name).stem).mkdir()
+        photo = Image.fromarray(getattr(skimage.data, name)())
+        photo.thumbnail((SIDE, SIDE))
+        photo.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+        (class_folder := folder / name).mkdir()
         for number in range(COPIES):
             (class_folder / f"{number}.jpg").write_bytes(jpeg.getvalue())
 

@@ -154,9 +154,9 @@ def test_the_wait_is_counted_apart_from_the_work(monkeypatch):
 
 @pytest.mark.parametrize(("threads", "is_busy", "most"), [(None, True, 4), (None, False, 3), (3, True, 3)])
 def test_spare_threads_join_only_a_default_crew_beside_a_busy_loop(tmp_path, monkeypatch, threads, is_busy, most):
-    monkeypatch.setattr("pixfeed.loader.loader.share_of_cpus", lambda ranks: 3)
+    monkeypatch.setattr("pixfeed.loader.supply.share_of_cpus", lambda ranks: 3)
     monkeypatch.setattr("pixfeed.loader.spares.LoopWatch.is_busy", lambda self: is_busy)
     data = open_paths(write_photos(tmp_path, 4) * 20)
     with pf.Loader(data, TRAIN, 4, threads=threads) as loader:
         assert np.array_equal(epoch(loader), epoch(pf.Loader(data, TRAIN, 80, threads=1)))
-        assert len(loader._keeper.guess.crew._workspaces) == most
+        assert len(loader._supply.keeper.guess.crew._workspaces) == most

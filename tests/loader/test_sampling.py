@@ -46,11 +46,11 @@ def test_it_is_never_read_ahead_and_keeps_its_threads_and_buffers(tmp_path):
     batches = iter(loader)
     assert sampler.calls == []
     assert (epoch(batches) == pixels[[5, 1, 2]]).all() and sampler.calls == [0, "read"]
-    feed = loader._keeper.guess
+    feed = loader._supply.keeper.guess
     assert (epoch(loader) == pixels[[0]]).all()
     loader.set_epoch(7)
     assert (epoch(loader) == pixels[[3, 3, 4, 0, 1]]).all()
-    assert sampler.calls == [0, "read", 1, "read", 7, "read"] and loader._keeper.guess is feed
+    assert sampler.calls == [0, "read", 1, "read", 7, "read"] and loader._supply.keeper.guess is feed
 
 
 def test_draws_follow_the_position_the_epoch_and_the_rank(tmp_path):

@@ -115,7 +115,7 @@ class LateCopy:
 def ahead(loader, log):
     from pixfeed.loader.devices import one_ahead
 
-    return one_ahead(loader._steps(*loader._schedule.begin()), lambda batch: LateCopy(batch, log))
+    return one_ahead(loader._supply.steps(*loader._schedule.begin()), lambda batch: LateCopy(batch, log))
 
 
 def test_copies_run_one_ahead_and_keep_their_source(monkeypatch):
@@ -174,7 +174,7 @@ def test_a_busy_gpu_sees_every_batch_unchanged():
     data, recipe = numbered(600, 224), pf.Recipe(pf.RandomHorizontalFlip())
     expected = [int(batch.images.sum(dtype=np.float64)) for batch in pf.Loader(data, recipe, 20)]
     loader, sums = pf.Loader(data, recipe, 20, device="cuda"), []
-    assert torch.from_numpy(loader._delivery.allocate(4096)[64:]).is_pinned()
+    assert torch.from_numpy(loader._supply.delivery.allocate(4096)[64:]).is_pinned()
     with torch.cuda.stream(torch.cuda.Stream()):
         for images, _ in loader:
             torch.cuda._sleep(20_000_000)  # The loop runs far ahead of the GPU, and lets go of each batch.

@@ -1,46 +1,35 @@
 """Batches of a source, epoch after epoch."""
 
 import copy
-import math
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
-from pixfeed.loader.batch import Batch, Skipped, Step
-from pixfeed.loader.batching import Batcher
+from pixfeed.loader.batch import Batch, Skipped
 from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cache.options import Cache, checked_cache
-from pixfeed.loader.cpus import MAX_THREADS, READERS, checked_threads, share_of_cpus
-from pixfeed.loader.failures import OnFailure, nothing_left
-from pixfeed.loader.keeper import FeedKeeper
-from pixfeed.loader.mixing import Mixer
+from pixfeed.loader.cpus import MAX_THREADS, READERS, checked_threads
 from pixfeed.loader.order import Order
 from pixfeed.loader.padding import pad_multiple
 from pixfeed.loader.profile import Profile
-from pixfeed.loader.ranks import given_ranks, ranks_on_this_machine
+from pixfeed.loader.ranks import given_ranks
 from pixfeed.loader.sampling import checked_sampler
 from pixfeed.loader.schedule import SamplerView, Schedule
-from pixfeed.loader.spares import spares_for
 from pixfeed.loader.stretches import Stretch
-from pixfeed.loader.targets import check_targets
-from pixfeed.loader.views import view_shapes
+from pixfeed.loader.supply import Supply
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import choice, flag, whole_number
-from pixfeed.rendering.preparing import result_shape
 from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source
 from pixfeed.sources.datasets import is_dataset, read_dataset
 
 if TYPE_CHECKING:
     from pixfeed.loader.devices import Delivery
-    from pixfeed.loader.feed import Feed
-    from pixfeed.loader.line import Line
     from pixfeed.loader.state import Identity
 
 SEEK_MEMORY = 1 << 30
@@ -50,16 +39,20 @@ MAX_EPOCH_SIZE = 1 << 30
 class Loader:
     """Each pass over it is the next epoch. An epoch starts at its first `next()`, and counts even if it is abandoned.
 
-    The batches depend on the seed, the epoch and the rank, and never on `threads`. `even` (by default, `shuffle`) gives
-    every rank as many steps, by repeats that `batch.valid` marks. With `on_error="skip"`, a sample that cannot be
-    decoded is listed in `skipped` and its batch is shorter. `seek_memory` bounds, in bytes, the notes that let later
-    epochs jump to a crop within a JPEG. `shuffle_memory` is the size of the window in which a source that is read in
-    blocks (Parquet, object stores) is shuffled. `readers` is how many local files are read at once if they are slow.
-    `pad=True` pads images with 0 to the largest of their batch, and a number such as 32 on to a multiple of it.
-    A `sampler` is any iterable of indices. It is read anew as each epoch starts. `weights`, one for each sample or
-    "balanced", draws each epoch's `epoch_size` samples by weight. Unless given, `rank` and `world_size` are those of
-    `torch.distributed` or the launcher when a pass starts. `to="torch"` gives tensors in place of NumPy arrays, and a
-    `device` gives tensors there. `cache` keeps decoded pixels in "memory" or in a folder; a `pf.Cache` says more.
+    The batches depend on the seed, the epoch and the rank, and never on `threads`.
+
+    Args:
+        sampler: Any iterable of indices. It is read anew as each epoch starts.
+        weights: One for each sample, or "balanced". Each epoch's `epoch_size` samples are then drawn by weight.
+        rank: Unless given, it and `world_size` are those of `torch.distributed` or the launcher when a pass starts.
+        even: Give every rank as many steps, by repeats that `batch.valid` marks. By default, `shuffle`.
+        on_error: With "skip", a sample that cannot be decoded is listed in `skipped`, and its batch is shorter.
+        cache: Keep decoded pixels in "memory" or in a folder. A `pf.Cache` says more.
+        to: "torch" gives tensors in place of NumPy arrays, and a `device` gives tensors there.
+        pad: True pads images with 0 to the largest of their batch, and a number such as 32 on to a multiple of it.
+        seek_memory: The most bytes for the notes that let later epochs jump to a crop within a JPEG.
+        shuffle_memory: The bytes within which a source that is read in blocks (Parquet, object stores) is shuffled.
+        readers: How many local files are read at once, if they are slow.
     """
 
     batch_sampler = None  # Training scripts read these two without asking whether they exist.
@@ -116,21 +109,19 @@ class Loader:
             weights=None if weights is None else checked_weights(weights, data),
         )
         self._schedule = Schedule(order, sampler, len(data), given_ranks(rank, world_size), even)
-        self._threads = checked_threads(threads)
-        self._readers = whole_number("readers", readers, 0, MAX_THREADS)
-        self.on_error = arguments.on_error(on_error)
-        self._seek_memory = whole_number("seek_memory", seek_memory, 0)
-        self._views, pad = view_shapes(recipe, data), pad_multiple(pad)
-        if self._views and pad:
-            raise ValueError("Each view has one size already, so leave out pad")
-        shape = self._views[0] if self._views else result_shape(recipe, data)
-        self._batcher = Batcher(data, recipe.layout, shape, pad)
-        self._mixer = Mixer(recipe, data, shape) if recipe.mixes else None
-        check_targets(recipe, data)
-        self._delivery, self._cache = _delivery(to, device), checked_cache(cache, data)
+        self._supply = Supply(
+            data,
+            recipe,
+            threads=checked_threads(threads),
+            readers=whole_number("readers", readers, 0, MAX_THREADS),
+            on_error=arguments.on_error(on_error),
+            seek_memory=whole_number("seek_memory", seek_memory, 0),
+            pad=pad_multiple(pad),
+            delivery=_delivery(to, device),
+            cache=checked_cache(cache, data),
+            is_stretch=isinstance(sampler, Stretch),
+        )
         self._identity: Identity | None = None
-        self._skipped: dict[int, Skipped] = {}
-        self._keeper = FeedKeeper()
 
     @property
     def data(self) -> Source:
@@ -143,7 +134,11 @@ class Loader:
     @property
     def threads(self) -> int:
         """By default, this rank's part of the machine's CPUs."""
-        return self._threads or share_of_cpus(ranks_on_this_machine() if self.world_size > 1 else 1)
+        return self._supply.threads(self.world_size)
+
+    @property
+    def on_error(self) -> str:
+        return self._supply.on_error
 
     @property
     def batch_size(self) -> int:
@@ -184,12 +179,12 @@ class Loader:
     @property
     def skipped(self) -> list[Skipped]:
         """Every sample that has been left out so far, once each."""
-        return list(self._skipped.values())
+        return list(self._supply.skipped.values())
 
     @property
     def profile(self) -> Profile:
         """How long the loop has waited so far, and where the threads' time has gone, work done ahead included."""
-        return Profile.of(self._keeper.total())
+        return Profile.of(self._supply.keeper.total())
 
     def __len__(self) -> int:
         """The batches of a whole epoch, also when the next pass resumes one."""
@@ -218,79 +213,20 @@ class Loader:
         return self._identity
 
     def __iter__(self) -> Iterator[Batch]:
-        asked, schedule = perf_counter_ns(), self._schedule
+        asked, schedule, supply = perf_counter_ns(), self._schedule, self._supply
         order, epoch, first = schedule.begin()
-        steps = self._steps(order, epoch, first)
-        with closing(self._delivery(steps) if self._delivery else steps) as steps:
+        steps = supply.steps(order, epoch, first)
+        with closing(supply.delivery(steps) if supply.delivery else steps) as steps:
             for batches, position in steps:
                 schedule.reach(order, epoch, position)
-                self._keeper.tally["waited"] += (handed := perf_counter_ns()) - asked
+                supply.keeper.tally["waited"] += (handed := perf_counter_ns()) - asked
                 yield batches.pop()
-                self._keeper.tally["worked"] += (asked := perf_counter_ns()) - handed
+                supply.keeper.tally["worked"] += (asked := perf_counter_ns()) - handed
         schedule.reach(order, epoch, len(order))
-
-    def _steps(self, order: Order, epoch: int, first: int) -> Generator[Step]:
-        count, delivered = len(order), False
-        if first >= count:
-            return
-        keeper, handed_on = self._keeper, False
-        feed = keeper.begin(self._new_line, order, epoch, first)
-        try:
-            for start in range(first, count, order.batch_size):
-                if feed.crew.is_inherited:
-                    feed = keeper.replace(feed, self._new_line, order, epoch, start)
-                stop = min(start + order.batch_size, count)
-                batches = self._batcher.batches(feed.take(start, stop), order, start, stop, self._on_failure)
-                batches = batches or self._stand_in(feed, order, start)
-                if stop == count:  # Now, because a loop that counts its steps never asks for more.
-                    keeper.hand_on(feed)
-                    handed_on = True
-                if batches:
-                    delivered = True
-                    yield batches, stop
-        finally:
-            if not handed_on:
-                keeper.retire(feed)
-        if not (delivered or first or isinstance(self._schedule.sampler, Stretch)) and order.world_size == 1:
-            raise nothing_left(self.skipped[0])
-
-    @property
-    def _on_failure(self) -> OnFailure:
-        return self._skip if self.on_error == "skip" else None
-
-    def _skip(self, skipped: Skipped) -> None:
-        self._skipped[skipped.index] = skipped
-
-    def _stand_in(self, feed: Feed, order: Order, position: int) -> list[Batch]:
-        """For a batch that was skipped whole. A rank that took one step fewer would leave the others waiting."""
-        if not order.even or order.world_size == 1:
-            return []
-        if not (block := feed.stand_in(position)):
-            raise nothing_left(self.skipped[0])
-        batches = self._batcher.batches(block, order, position, position + 1, self._on_failure)
-        batches[0].valid[:] = False
-        return batches
-
-    def _new_line(self, order: Order) -> Line:
-        from pixfeed.loader.line import Line, Settings
-
-        shape, pad = self._batcher.shape, self._batcher.pad
-        allocate = self._delivery.allocate if self._delivery and shape and not pad else None
-        usual, threads = replace(order, phase=0), self.threads
-        spares = 0 if self._threads or self.data.image_shape else spares_for(threads)
-        shape = (sum(map(math.prod, self._views)),) if self._views else shape
-        settings = Settings(self.data, self.recipe, shape, usual, threads, self._readers, allocate, spares)
-        settings = replace(settings, views=self._views, mixer=self._mixer)
-        if self._cache:
-            from pixfeed.loader.cache.serving import OpenCache
-
-            cache = OpenCache(self._cache, self.data, self.recipe)
-            settings = replace(settings, data=cache.data, cache=cache)
-        return Line(settings, self._seek_memory)
 
     def close(self) -> None:
         """Stop the threads and free the buffers and seek points. A later pass starts afresh."""
-        self._keeper.close()
+        self._supply.keeper.close()
 
     def __enter__(self) -> Self:
         return self
@@ -300,7 +236,7 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy shares no threads and nothing that changes."""
-        vars(self).update(state, **{name: copy.copy(state[name]) for name in ("_schedule", "_keeper", "_skipped")})
+        vars(self).update(state, **{name: copy.copy(state[name]) for name in ("_schedule", "_supply")})
 
     def __repr__(self) -> str:
         count = f"{len(self):,} " if self._schedule.sampler is None else "a sampler's "

@@ -120,3 +120,29 @@ def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, terminal):
         advance(1)
     out, err = capsys.readouterr()
     assert not out and ("[red]Work" in err) == terminal == bool(err)
+
+
+def test_split_and_a_file_of_classes(run, tmp_path):
+    (tmp_path / "names.txt").write_bytes(b"dog\r\nemu\r\ncat\r\n")
+    found = run("check", "photos", "--split", "val", "--classes", "names.txt", "--json").json
+    assert list(found["classes"].items()) == [("dog", 4), ("emu", 0), ("cat", 4)]
+    assert "nemes.txt cannot be read" in run("check", "photos/val", "--classes", "nemes.txt").error
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pack photos/train", "Give DATA, and then OUT. See"),
+        ("check photos --nothing", ". See pixfeed check --help"),
+        ("check photos --split test", "--split 'test' does not name"),
+        ("check photos/train --option clases=a", "Did you mean --classes?"),
+        ("check photos/train --option path=a", "the path is DATA"),
+        ("convert none.npz mean.nd", "none.npz: No such file or directory."),
+    ],
+)
+def test_slips_are_explained_in_the_commands_terms(run, line, message):
+    assert message in run(*line.split()).error
+
+
+def test_help_is_also_a_word(run):
+    assert run("help", "stats") == run("stats", "--help") and "..." not in run("help").out.partition("Commands:")[2]

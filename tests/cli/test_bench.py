@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import ROOT, encode, texture
 
+import pixfeed as pf
 from pixfeed.cli import measuring
 
 
@@ -53,3 +54,12 @@ def test_the_demo(tmp_path):
     out = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], cwd=tmp_path, encoding="utf-8")
     assert "images/s" in out and "100.0% of the files" in out
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_results_of_different_sizes_need_pad(run):
+    for name, size in ("wide.jpg", (8, 16)), ("tall.jpg", (24, 8)):
+        Path(name).write_bytes(encode(texture(*size)))
+    pf.Recipe().save("whole.json")
+    line = "bench", "wide.jpg", "tall.jpg", "--recipe", "whole.json", "--seconds", 0.1, "--json"
+    assert run(*line).error.endswith("pass --pad")
+    assert run(*line, "--pad").json["batch_shape"] == [2, 3, 24, 16]

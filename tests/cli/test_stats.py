@@ -95,3 +95,7 @@ def test_samples_and_caches(run):
 )
 def test_errors(run, options, remedy):
     assert remedy in run("stats", "photos/train", *options.split()).error
+
+
+def test_one_image_is_singular(run):
+    assert run("stats", "photo.jpg").out.startswith("1 image, ")

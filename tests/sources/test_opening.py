@@ -1,10 +1,13 @@
+import io
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import encode, texture
 
+import pixfeed as pf
 from pixfeed import sources
 from pixfeed.errors import DataError
 
@@ -65,7 +68,7 @@ def test_an_option_that_does_not_apply_is_an_error(photos):
 def test_what_is_no_data_set(photos):
     with pytest.raises(FileNotFoundError, match=r"old\]/trian"):
         sources.open("trian")
-    with pytest.raises(DataError, match=r"1\.xml is empty\. Looked for .*a folder of images"):
+    with pytest.raises(DataError, match=r"1\.xml is empty\. Write"):
         sources.open("cat/1.xml")
     for wrong in None, 3, b"cat", {"cat/1.jpg"}, {"a": 1}, [("cat/1.jpg", 0)]:
         with pytest.raises(TypeError):
@@ -75,3 +78,61 @@ def test_what_is_no_data_set(photos):
 def test_opening_loads_no_compiler(photos):
     code = "import sys; from pixfeed import sources; sources.open('.').fingerprint(); sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+PIXELS = np.zeros((8, 8, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("value", "remedy"),
+    [
+        ([PIXELS] * 3, r"np\.stack"),
+        ([PIXELS[..., 0]] * 3, r"np\.stack"),
+        ([Image.fromarray(PIXELS)], "Pillow images"),
+        (Image.fromarray(PIXELS), r"recipe\(image\)"),
+        ([encode(PIXELS)], "PyTorch Dataset"),
+        (io.BytesIO(encode(PIXELS)), "Pass its path"),
+        ([("a.jpg", 0), ("b.jpg", 1)], r"pf\.open\(paths, labels=labels\)"),
+        ([("a.jpg", "cat")], r"pf\.open\(paths, labels=labels\)"),
+        ((np.stack([PIXELS] * 5), np.arange(5)), r"pf\.open\(images, labels=labels\)"),
+        (list(sources.open(PIXELS[None])), "Index their source"),
+    ],
+)
+def test_what_is_no_data_set_gets_its_own_remedy(value, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        sources.open(value)
+
+
+def test_a_loader_is_refused_without_spending_an_epoch():
+    loader = pf.Loader(pf.open(PIXELS[None]), pf.Recipe(), 1)
+    for takes_data in pf.open, pf.check, pf.fit_stats:
+        with pytest.raises(TypeError, match=r"Pass loader\.data"):
+            takes_data(loader)
+    assert loader.epoch == 0
+
+
+def test_a_data_frame_is_opened_by_its_columns(photos):
+    table = pytest.importorskip("pandas").DataFrame({"path": ["cat/1.jpg", "dog/3.jpg"], "label": ["pug", "manx"]})
+    with pytest.raises(TypeError, match="Pass its columns"):
+        sources.open(table)
+    assert sources.open(table["path"], labels=table["label"]).labels.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("a.xlsx", "as CSV"), ("a.jsonl", "as CSV"), ("obj.data", "Darknet")])
+def test_another_programs_file_gets_its_own_remedy(photos, name, remedy):
+    (photos / name).write_text("classes = 2")
+    with pytest.raises(DataError, match=remedy):
+        sources.open(name)
+
+
+def test_slips_of_the_pen(photos):
+    for wrong, meant in {"clases": "classes", "label": "labels", "mask": "masks", "spilt": "split"}.items():
+        with pytest.raises(TypeError, match=rf"{wrong}= does not apply .* Did you mean {meant}=\?"):
+            sources.open(photos, **{wrong: "cat"})
+    with pytest.raises(TypeError, match=r"pf\.Recipe"):
+        sources.open(photos, transform=str)
+    for wrong in "cat/depe", "cats/deep":
+        with pytest.raises(FileNotFoundError, match=r"Did you mean .*/cat/deep\?"):
+            sources.open(wrong)
+    with pytest.raises(FileNotFoundError, match=r"cats/none$"):
+        sources.open("cats/none")

@@ -27,6 +27,8 @@ class _Notes(logging.Handler):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line (by default, this process's) and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments[0] == "help":
+        arguments = [*arguments[1:], "--help"]
     logging.getLogger("pixfeed").addHandler(notes := _Notes(logging.WARNING))
     try:
         with warnings.catch_warnings():
@@ -37,15 +39,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except typer.TyperException as error:
         command = f"pixfeed {arguments[0]}" if arguments[0] in COMMANDS else "pixfeed"
-        note(f"error: {error.format_message()} See {command} --help")
+        message = error.format_message().removeprefix("Invalid value: ")
+        if command == "pixfeed pack":  # A lone path is taken for OUT, whichever was meant.
+            message = message.replace("Missing argument 'DATA'", "Give DATA, and then OUT")
+        note(f"error: {message}{'' if message.endswith(('.', '?')) else '.'} See {command} --help")
         return MISUSED
     except EXPECTED_ERRORS as error:
         if os.environ.get("PIXFEED_TRACEBACK"):
             raise
-        note(f"error: {in_command_terms(str(error)) or type(error).__name__}")
+        note(f"error: {_described(error)}")
         return FAILED
     finally:
         logging.getLogger("pixfeed").removeHandler(notes)
+
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return in_command_terms(str(error)) or type(error).__name__
 
 
 def _app() -> typer.Typer:

@@ -61,7 +61,7 @@ def _config(top: yaml.Node | None) -> Config:
     }
     names = _names(fields["names"]) if "names" in fields else []
     if names and "nc" in fields and _whole(fields["nc"]) != len(names):
-        raise _Flaw(fields["nc"], f"nc is {_whole(fields['nc'])}, but there are {len(names):,} names")
+        raise _Flaw(fields["nc"], f"nc is {_whole(fields['nc'])}, but names has {len(names):,}")
     shape = [_whole(item) for item in _items(fields["kpt_shape"])] if "kpt_shape" in fields else [0, 0]
     if len(shape) != 2:
         raise _Flaw(fields["kpt_shape"], "kpt_shape must hold two numbers")

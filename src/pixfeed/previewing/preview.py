@@ -25,6 +25,7 @@ from pixfeed.recipe.arguments import whole_number
 from pixfeed.rendering.preparing import holds_floats, result_shape
 from pixfeed.rendering.recipe import Recipe, checked_recipe
 from pixfeed.sources import Source
+from pixfeed.sources.wording import counted
 
 COUNT, MAX_COUNT = 24, 1024
 BATCH_VALUES = 16 << 20  # bounds the memory for large results
@@ -53,7 +54,7 @@ class Preview:
         return buffer.getvalue()
 
     def __repr__(self) -> str:
-        return f"<Preview: {len(self.tiles)} images. Call .save(path) or .image.show()>"
+        return f"<Preview: {counted(len(self.tiles), 'image')}. Call .save(path) or .image.show()>"
 
 
 def preview(

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixfeed.errors import DataError
 from pixfeed.formats.spelling import why_missing
-from pixfeed.sources import arrays, datasets, files, folders, globs, lists, mask_matching, windows
+from pixfeed.sources import arrays, datasets, files, folders, globs, lists, mask_matching, mistakes, windows
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.containers import local as containers
 from pixfeed.sources.detection import opening as detection
@@ -88,8 +88,7 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
     are_shards = isinstance(target.value, list) and (containers.is_shard_list(target) or parquet.is_parquet(target))
     if isinstance(target.value, list) and not are_shards and _holds_data_sets(target.value):
         return _join(target.value, options)
-    if target.is_file and target.path.suffix == ".idx" and (records := target.path.with_suffix(".rec")).is_file():
-        raise DataError(f"{target.path} is only an index. Open {records}, which uses it.")
+    mistakes.refuse_other_files(target)
     if reader := _reader(target):
         if "format" in options and target.local and reader.read in (folders.read_folder, lists.read_list):
             reader = detection.READER
@@ -104,10 +103,12 @@ def _open(value: Any, options: dict[str, Any]) -> Source:
         return _open_matches(target.value, options)
     *kinds, last = (reader.what for reader in READERS if reader.is_listed)
     looked_for = f"{', '.join(kinds)} or {last}"
+    if target.is_file and not target.head:
+        raise DataError(f"{target.local} is empty. Write or copy it again.")
     if target.local:
-        raise DataError(f"{target.local} is {'no data set' if target.head else 'empty'}. Looked for {looked_for}.")
+        raise DataError(f"{target.local} is no data set. Looked for {looked_for}.")
     if isinstance(target.value, str):
-        why = why_missing(absolute(target.value))
+        why = why_missing(absolute(target.value)) or mistakes.similar_name(absolute(target.value))
         raise FileNotFoundError(f"There is no file or folder {absolute(target.value)}{why and '.'}{why}")
     raise TypeError(f"Cannot open {value!r:.80}. Pass {looked_for}.")
 
@@ -120,6 +121,7 @@ def _target(value: Any) -> Target:
         if not name:
             raise ValueError('The path is empty. For the working folder, pass ".".')
         return Target(name, local if os.path.exists(local := absolute(name)) else None)
+    mistakes.refuse_other_objects(value)
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.ndim != 1 or array.dtype.kind not in "OUT":
@@ -128,7 +130,9 @@ def _target(value: Any) -> Target:
     if isinstance(value, Set):
         raise TypeError("A set has no fixed order, so samples would change places between runs. Pass sorted(paths).")
     if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray | Mapping):
-        return Target([os.fsdecode(item) if isinstance(item, os.PathLike) else item for item in value])
+        items = [os.fsdecode(item) if isinstance(item, os.PathLike) else item for item in value]
+        mistakes.refuse_other_items(items)
+        return Target(items)
     return Target(value)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -67,8 +68,12 @@ class Target:
 
 def checked_options(options: dict[str, Any], known: Sequence[str], name: str, what: str) -> dict[str, Any]:
     if unknown := [option for option in options if option not in known]:
+        if unknown[0] in ("transform", "transforms"):
+            raise TypeError(f"{unknown[0]}= does not apply to a source. Give the loader a pf.Recipe.")
+        nearest = get_close_matches(unknown[0], [*known, "masks"], n=1, cutoff=0.7)
         takes = ", ".join(f"{option}=" for option in known) or "no options"
-        raise TypeError(f"{unknown[0]}= does not apply to {name or 'this'}: {what} takes {takes}")
+        guess = f". Did you mean {nearest[0]}=?" if nearest else ""
+        raise TypeError(f"{unknown[0]}= does not apply to {name or 'this'}: {what} takes {takes}{guess}")
     return options
 
 

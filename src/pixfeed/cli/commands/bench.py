@@ -10,6 +10,8 @@ from pixfeed.cli.measuring import Measurement, Meter, Rate
 from pixfeed.cli.shared.data import Data, OnError, Seed, Threads, takes_data
 from pixfeed.cli.shared.output import Json, print_json, print_table, progress, say
 from pixfeed.cli.shared.recipes import RecipeName, load_recipe
+from pixfeed.errors import DataError
+from pixfeed.sources.wording import counted
 
 MAX_SECONDS = 86_400
 STEADY_SECONDS = 0.1  # A shorter stretch mostly shows the threads starting.
@@ -21,6 +23,7 @@ def bench(
     data: Data,
     recipe: RecipeName = "imagenet-train",
     batch_size: Annotated[int, typer.Option("--batch-size", "-b", metavar="N", help="Images in a batch.")] = 64,
+    pad: Annotated[bool, typer.Option("--pad", help="Pad images of different sizes to their batch's largest.")] = False,
     threads: Threads = None,
     seconds: Annotated[float, typer.Option(metavar="S", help="About how long to measure, at most.")] = 9,
     seed: Seed = 0,
@@ -39,8 +42,13 @@ def bench(
     source = data.open(needs_labels=False)
     open_seconds = perf_counter() - began
     with progress("Measuring", seconds) as advance:
-        meter = Meter(seconds, advance, recipe=steps, batch_size=batch_size, threads=threads, on_error=on_error)
-        result = meter.measure(source, seed)
+        meter = Meter(
+            seconds, advance, recipe=steps, batch_size=batch_size, pad=pad, threads=threads, on_error=on_error
+        )
+        try:
+            result = meter.measure(source, seed)
+        except DataError as error:
+            raise type(error)(str(error).replace("pass pad=True", "pass --pad")) from error
     caveats = _caveats(result, len(source), batch_size)
     if as_json:
         given = {"images": len(source), "recipe": recipe, "open_seconds": open_seconds}
@@ -49,7 +57,7 @@ def bench(
     share = result.fast_path_share
     print_table(
         [
-            ("Data", f"{len(source):,} images, opened in {open_seconds:.2f} s"),
+            ("Data", f"{counted(len(source), 'image')}, opened in {open_seconds:.2f} s"),
             ("Batches", f"{'×'.join(map(str, result.batch_shape))} {steps.dtype}, after {recipe}"),
             ("Threads", result.threads),
             ("First batch", f"after {result.first_batch_seconds:.2f} s"),

@@ -10,6 +10,7 @@ from pixfeed.cli.shared.calibrating import ForEval, Method, QuantizeHead, fixed_
 from pixfeed.cli.shared.data import Data, OnError, Seed, Threads, takes_data
 from pixfeed.cli.shared.output import Force, Json, print_json, progress, refuse_to_replace, say
 from pixfeed.cli.shared.recipes import RecipeName
+from pixfeed.sources.wording import counted
 
 ARRAYS, TABLES = (".npy", ".npz"), (".table", ".cache", ".bin", ".txt")
 
@@ -19,7 +20,8 @@ def calibrate(
     data: Data,
     recipe: RecipeName,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="FILE", help="A .npy or .npz of images, or TensorRT's .table.")
+        Path,
+        typer.Option("--out", "--output", "-o", metavar="FILE", help="A .npy or .npz of images, or TensorRT's .table."),
     ],
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many images.")] = 500,
     model: Annotated[
@@ -77,7 +79,7 @@ def calibrate(
         if model and suffix in TABLES:
             table = compute_table(model, calibration, out, progress=advance, **table_options)
             figures |= {"tensors": len(table.scales), "header": f"TRT-{table.version}-{table.algorithm}"}
-            what = f"{figures['header']}, {len(table.scales):,} scales from {count:,} images"
+            what = f"{figures['header']}, {counted(len(table.scales), 'scale')} from {counted(count, 'image')}"
         else:
             if entry:
                 entry.check(calibration)

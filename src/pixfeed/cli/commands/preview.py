@@ -12,6 +12,7 @@ from pixfeed.caching import cache_folder
 from pixfeed.cli.shared.data import Data, OnError, Seed, takes_data
 from pixfeed.cli.shared.output import note, progress, say
 from pixfeed.cli.shared.recipes import RecipeName, load_recipe
+from pixfeed.sources.wording import counted
 
 
 @takes_data
@@ -20,12 +21,14 @@ def preview(
     recipe: RecipeName = "imagenet-train",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .png or .jpg. By default preview.png, or a free name."),
+        typer.Option(
+            "--out", "--output", "-o", metavar="FILE", help="A .png or .jpg. By default preview.png, or a free name."
+        ),
     ] = None,
     count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="How many images to show.")] = 24,
     seed: Seed = 0,
     on_error: OnError = "raise",
-    force: Annotated[bool, typer.Option("--force", help="Let --output replace an earlier preview.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Let --out replace an earlier preview.")] = False,
 ) -> None:
     """Draw what the model sees, with normalisation undone.
 
@@ -37,7 +40,7 @@ def preview(
 
     if output is None:
         if force:
-            raise typer.BadParameter("--force needs --output.")
+            raise typer.BadParameter("--force needs --out.")
         output = _free_name(_own_folder() if would_be_a_sample(Path("preview.png"), data.data) else Path())
     checked_format(output, data.data, force)
     steps, source = load_recipe(recipe), data.open(needs_labels=False)
@@ -46,7 +49,7 @@ def preview(
         sheet.save(output, overwrite=force)
     for skipped in sheet.skipped:
         note(f"skipped: {skipped}")
-    say(f"Wrote {output}: {len(sheet.tiles):,} of {len(source):,} images, after {recipe}")
+    say(f"Wrote {output}: {len(sheet.tiles):,} of {counted(len(source), 'image')}, after {recipe}")
 
 
 def _own_folder() -> Path:

@@ -11,6 +11,7 @@ from pixfeed.cli.shared.calibrating import ForEval, Method, QuantizeHead, fixed_
 from pixfeed.cli.shared.data import Data, OnError, Seed, Threads, takes_data
 from pixfeed.cli.shared.output import Force, Json, note, print_json, print_table, progress, refuse_to_replace, say
 from pixfeed.cli.shared.recipes import RecipeName
+from pixfeed.sources.wording import counted
 
 if TYPE_CHECKING:
     from pixfeed.calibration import Comparison
@@ -24,7 +25,9 @@ def quantize(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="The float model, in ONNX.")],
     data: Data,
     recipe: RecipeName,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where the quantised model goes.")],
+    out: Annotated[
+        Path, typer.Option("--out", "--output", "-o", metavar="FILE", help="Where the quantised model goes.")
+    ],
     count: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Images to calibrate on: 500, or 4/5 of a smaller set.")
     ] = None,
@@ -53,7 +56,7 @@ def quantize(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Quantise an ONNX model to INT8, and compare it with the original.
+    """Quantise an ONNX model to INT8, and measure the loss.
 
     \b
     Examples:
@@ -71,7 +74,7 @@ def quantize(
     )
     if check and len(source) - count < entry.batch_size:
         raise ValueError(
-            f"Calibrating on {count:,} of {len(source):,} images leaves no batch to compare the models on. "
+            f"Calibrating on {count:,} of {counted(len(source), 'image')} leaves no batch to compare the models on. "
             "Lower --count, or pass --check 0"
         )
     if others := images.held_out(at_most=max(check, entry.batch_size)) if check else None:
@@ -96,8 +99,9 @@ def quantize(
         figures = {"out": out, "target": target, "count": count, **asdict(done)}
         print_json(figures | {"comparison": comparison and asdict(comparison)})
     else:
-        kept = f", {len(done.in_float):,} nodes kept in float" * bool(done.in_float)
-        say(f"Wrote {out}: {done.layers:,} layers with {done.weight_bits}-bit weights{kept}, from {count:,} images")
+        kept = f", {counted(len(done.in_float), 'node')} kept in float" * bool(done.in_float)
+        layers = f"{counted(done.layers, 'layer')} with {done.weight_bits}-bit weights"
+        say(f"Wrote {out}: {layers}{kept}, from {counted(count, 'image')}")
         if comparison:
             _report(comparison, target)
     for found in comparison.outputs if comparison else ():
@@ -109,7 +113,7 @@ def _default_count(total: int, batch_size: int, checks: bool) -> int:
     count = min(COUNT, int(total * CALIBRATED_SHARE) if checks else total)
     if count < FEWEST_BY_DEFAULT:
         raise ValueError(
-            f"The data has {total:,} images, too few to calibrate well: {COUNT} are advised. "
+            f"The data has {counted(total, 'image')}, too few to calibrate well: {COUNT} are advised. "
             "Add images, or name a smaller --count"
         )
     return max(count - count % batch_size, batch_size)
@@ -117,7 +121,7 @@ def _default_count(total: int, batch_size: int, checks: bool) -> int:
 
 def _report(comparison: Comparison, target: str) -> None:
     say()
-    say(f"On {comparison.images:,} images that did not calibrate:")
+    say(f"On {counted(comparison.images, 'image')} that did not calibrate:")
     rows = [
         (
             found.output + f" ({found.part})" * (found.part != "all"),
@@ -125,7 +129,7 @@ def _report(comparison: Comparison, target: str) -> None:
             f"{found.snr_db:.1f} dB",
             f"{found.max_error:.3g}",
             "" if found.top1 is None else f"{found.top1:.1%}",
-            f"another shape in {found.unlike_shapes:,} batches" * bool(found.unlike_shapes),
+            f"another shape in {counted(found.unlike_shapes, 'batch', 'batches')}" * bool(found.unlike_shapes),
         )
         for found in comparison.outputs
     ]

@@ -26,6 +26,7 @@ from pixfeed.cli.shared.output import (
 from pixfeed.cli.shared.recipes import OptionalRecipeName, load_recipe
 from pixfeed.fitting.fitting import measured_recipe
 from pixfeed.rendering.preparing import result_shape
+from pixfeed.sources.wording import counted
 from pixfeed.stats.files import format_to_write
 from pixfeed.stats.values import BYTE_SCALE
 
@@ -41,7 +42,8 @@ def stats(
     seed: Seed = 0,
     mean_image: Annotated[bool, typer.Option("--mean-image", help="Also average the images.")] = False,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write a .npz, .binaryproto, .nd, .t7 or .npy.")
+        Path | None,
+        typer.Option("--out", "--output", "-o", metavar="FILE", help="Write a .npz, .binaryproto, .nd, .t7 or .npy."),
     ] = None,
     format: Format = None,
     order: Order = None,
@@ -164,7 +166,8 @@ def _report(found: pf.Stats, recipe: pf.Recipe, asked: int, as_json: bool) -> No
         print_json({name: getattr(found, name) for name in names} | {"skipped": asked - found.count})
         return
     in_levels = found.scale == BYTE_SCALE
-    say(f"{found.count:,} images, {found.pixels:,} pixels, {', '.join(map(repr, recipe.steps)) or 'at full size'}")
+    steps = ", ".join(map(repr, recipe.steps)) or "at full size"
+    say(f"{counted(found.count, 'image')}, {found.pixels:,} pixels, {steps}")
     say()
     rows = [
         (name, f"{mean:.6g}", f"{std:.6g}", *[f"{255 * mean:.3f}", f"{255 * std:.3f}"] * in_levels)

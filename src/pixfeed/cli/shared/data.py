@@ -2,15 +2,19 @@
 
 import inspect
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import pixfeed as pf
 from pixfeed.cli.shared.output import note, progress
+from pixfeed.formats.yolo import read_names
+from pixfeed.sources.wording import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +27,12 @@ class Data:
     ]
     root: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where a list's relative paths start.")] = None
     classes: Annotated[
-        str | None, typer.Option(metavar="A,B,...", help="The class names, in the order of their numbers.")
+        str | None,
+        typer.Option(
+            metavar="A,B,...", help="The class names in the order of their numbers, or a file with one a line."
+        ),
     ] = None
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="The part to take, such as train or val.")] = None
     labels: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A label column's name or position. May be repeated.")
     ] = None
@@ -48,7 +56,7 @@ class Data:
                 except pf.DataError, TypeError, ValueError:
                     raise error from None
                 reason = str(error).partition(". ")[0]
-        note(f"{reason}. Taking all {len(source):,} images, without labels.")
+        note(f"{reason}. Taking all {counted(len(source), 'image')}, without labels.")
         return source
 
     def _options(self) -> dict[str, Any]:
@@ -56,7 +64,9 @@ class Data:
         if self.root is not None:
             given.append(("root", self.root))
         if self.classes is not None:
-            given.append(("classes", [name.strip() for name in self.classes.split(",")]))
+            given.append(("classes", _class_names(self.classes)))
+        if self.split is not None:
+            given.append(("split", self.split))
         if self.labels:
             columns = [int(name) if name.removeprefix("-").isdecimal() else name for name in self.labels]
             given.append(("labels", columns[0] if len(columns) == 1 else columns))
@@ -83,10 +93,19 @@ def takes_data(command: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _class_names(text: str) -> list[str]:
+    path = Path(text).expanduser()
+    if "," not in text and (os.path.isfile(path) or path.suffix in (".txt", ".names")):
+        return read_names(path)
+    return [name.strip() for name in text.split(",")]
+
+
 def _named_value(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals or not name.isidentifier():
         raise typer.BadParameter(f"--option takes NAME=VALUE, got {text!r}.")
+    if name == "path":
+        raise typer.BadParameter("the path is DATA, and no option.")
     try:
         return name, json.loads(value.lower() if value in ("True", "False") else value)
     except ValueError:

@@ -6,6 +6,9 @@ _OPTIONS = {
     "labels=False": "--no-labels",
     "overwrite=True": "--force",
     'on_error="skip"': "--on-error skip",
+    'split="all"': "--split all",
+    'format="yolo"': "--option format=yolo",
+    "split=": "--split",
     "labels=": "--labels",
     "classes=": "--classes",
     "root=": "--root",
@@ -13,8 +16,9 @@ _OPTIONS = {
     "label_separator=": "--option label_separator=",
 }
 # Only whole words, so that a folder called `labels=2` keeps its name.
-_ARGUMENT = re.compile(rf"(?<![^\s(])({'|'.join(map(re.escape, _OPTIONS))})(?![^\s.,;:)])")
+_ARGUMENT = re.compile(rf"(?<![^\s(])({'|'.join(map(re.escape, _OPTIONS))})(?![^\s.,;:)?])")
+_GIVEN = re.compile(r"(?<![^\s(])(labels|split)=(?=')")  # as in labels='breed'
 
 
 def in_command_terms(message: str) -> str:
-    return _ARGUMENT.sub(lambda match: _OPTIONS[match[1]], message)
+    return _ARGUMENT.sub(lambda match: _OPTIONS[match[1]], _GIVEN.sub(r"--\1 ", message))

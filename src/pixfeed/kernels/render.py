@@ -19,7 +19,7 @@ from pixfeed.kernels.resampling.filters import (
 from pixfeed.kernels.resampling.output import COPY_STEP, convert_row, copy_row, room_for_row, write_row
 from pixfeed.kernels.simd import address_of, bytes_at, fence, floats_at, int32s_at, pointer, pointer_like, traced
 
-BAND_BYTES = 1 << 19  # Large enough that Huffman tables seldom leave the first cache, small enough for the second.
+BAND_BYTES = 1 << 17  # Enough that Huffman tables seldom leave the first cache, and a small part of the second.
 # By EXIF orientation, as bits: the upright rows or columns run against the stored ones.
 MIRRORS_ROWS, MIRRORS_COLUMNS = (sum(1 << i for i in orientations) for orientations in ((3, 4, 7, 8), (2, 3, 6, 7)))
 

@@ -8,20 +8,15 @@ from pixfeed.errors import DataError
 from pixfeed.extras import require
 from pixfeed.sources.base import Source
 from pixfeed.sources.names import has_image_extension, is_clutter, is_split, split_kinds
+from pixfeed.sources.parquet.listing import files_in, has_extension
 from pixfeed.sources.paths import absolute
 from pixfeed.sources.reader import Target
-from pixfeed.sources.remote.files import RemoteFiles
 from pixfeed.sources.storage import Files, LocalFiles
 from pixfeed.sources.wording import some
 
 OPTIONS = ("classes", "labels", "image_column", "root")
 
-_EXTENSIONS = (".parquet", ".parq", ".pq")
 _DATA_FOLDER = "data"  # where a repository on Hugging Face's Hub keeps its files
-
-
-def has_extension(name: str) -> bool:
-    return name.lower().endswith(_EXTENSIONS)
 
 
 def is_parquet(target: Target) -> bool:
@@ -63,17 +58,6 @@ def read_folder(target: Target, **options: Any) -> Source:
     source = read_files(files, **options)
     source.origin = folder.name
     return source
-
-
-def files_in(folder: Target) -> Files:
-    """The Parquet files directly in a folder, by name."""
-    if folder.remote:
-        return RemoteFiles([entry for entry in folder.children if not entry.is_folder and _is_part(entry.base)])
-    return LocalFiles([folder.path / name for name in sorted(filter(_is_part, os.listdir(folder.path)))])
-
-
-def _is_part(name: str) -> bool:
-    return has_extension(name) and not is_clutter(name)
 
 
 def _holder(target: Target) -> Target | None:

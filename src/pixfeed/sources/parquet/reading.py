@@ -29,7 +29,7 @@ from pixfeed.sources.parquet.columns import Columns, choose_columns
 from pixfeed.sources.parquet.footer import Footer, Group
 from pixfeed.sources.parquet.groups import RowGroups
 from pixfeed.sources.parquet.labels import names_in, to_labelling
-from pixfeed.sources.parquet.opening import files_in
+from pixfeed.sources.parquet.listing import files_in
 from pixfeed.sources.reader import Target
 from pixfeed.sources.remote.files import RemoteFiles
 from pixfeed.sources.storage import Files, LocalFiles

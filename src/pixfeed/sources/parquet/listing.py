@@ -1,0 +1,25 @@
+"""Which files of a folder are Parquet files."""
+
+import os
+
+from pixfeed.sources.names import is_clutter
+from pixfeed.sources.reader import Target
+from pixfeed.sources.remote.files import RemoteFiles
+from pixfeed.sources.storage import Files, LocalFiles
+
+_EXTENSIONS = (".parquet", ".parq", ".pq")
+
+
+def has_extension(name: str) -> bool:
+    return name.lower().endswith(_EXTENSIONS)
+
+
+def files_in(folder: Target) -> Files:
+    """The Parquet files directly in a folder, by name."""
+    if folder.remote:
+        return RemoteFiles([entry for entry in folder.children if not entry.is_folder and _is_part(entry.base)])
+    return LocalFiles([folder.path / name for name in sorted(filter(_is_part, os.listdir(folder.path)))])
+
+
+def _is_part(name: str) -> bool:
+    return has_extension(name) and not is_clutter(name)

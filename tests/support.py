@@ -11,6 +11,7 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 SAMPLES = SHARED / "samples"
+PATIENCE = 120  # seconds to wait for what is sure to happen. Only a test that fails takes that long.
 needs_shared = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public sample files in ../shared are absent")
 
 

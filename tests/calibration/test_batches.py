@@ -11,7 +11,7 @@ from calibration.models import RECIPE, pictures
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import write_photos
+from support import PATIENCE, write_photos
 
 import pixfeed as pf
 
@@ -138,7 +138,7 @@ def test_no_thread_outlives_the_last_batch():
     calibration = pf.Calibration(DATA, RECIPE, count=8)
     drained(calibration)
     for thread in set(threading.enumerate()) - before:
-        thread.join(10)
+        thread.join(PATIENCE)
         assert not thread.is_alive()
 
 

@@ -4,6 +4,7 @@ import pickle
 import cv2
 import numpy as np
 import pytest
+from support import PATIENCE
 
 from pixfeed.compat import singa
 from pixfeed.compat.singa import EVAL, TRAIN, ImageTransformer
@@ -167,7 +168,7 @@ def test_a_forked_process_shares_a_batch_among_its_own_threads():
 
     check()
     (child := multiprocessing.get_context("fork").Process(target=check, daemon=True)).start()
-    child.join(60)
+    child.join(PATIENCE)
     assert child.exitcode == 0
 
 

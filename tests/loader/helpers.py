@@ -4,7 +4,7 @@ import threading
 import time
 
 import numpy as np
-from support import encode, texture
+from support import PATIENCE, encode, texture
 
 import pixfeed as pf
 
@@ -36,8 +36,8 @@ def our_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("pixfeed-")]
 
 
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
     return condition()

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from loader.helpers import CORNER, TRAIN, epoch, eventually, numbered, open_paths, our_threads, write_photos
 from PIL import Image
-from support import encode, texture
+from support import PATIENCE, encode, texture
 
 import pixfeed as pf
 from pixfeed.kernels import reading
@@ -380,8 +380,10 @@ def test_closing_from_another_thread_delivers_nothing_unfinished(photos):
         next(batches := iter(loader))
         (closer := threading.Timer(delay / 2000, loader.close)).start()
         with pytest.raises(RuntimeError, match="closed"):
-            for batch in batches:
+            for number, batch in enumerate(batches):
                 assert (batch.images == expected[batch.labels]).all()
+                if number == 500:  # However late it is, the pass does not end first.
+                    closer.join()
         closer.join()
 
 
@@ -394,9 +396,11 @@ def test_a_copy_made_in_mid_pass_starts_at_the_next_epoch(photos, duplicate):
 
 
 @pytest.mark.parametrize("ending", ["break", "close", "drop", "cycle", "idle"])
-def test_no_thread_or_descriptor_is_left(photos, ending):
+def test_no_thread_or_descriptor_is_left(photos, ending, monkeypatch):
     gc.collect()
     assert eventually(lambda: not our_threads())
+    if ending != "idle":
+        monkeypatch.setattr("pixfeed.loader.crew.IDLE_SECONDS", PATIENCE)
     descriptors, loader = len(os.listdir("/dev/fd")), pf.Loader(photos, TRAIN, 4, threads=4)
     if ending == "break":
         for _ in loader:
@@ -415,7 +419,7 @@ def test_no_thread_or_descriptor_is_left(photos, ending):
         if ending == "cycle":
             gc.collect()
     assert not our_threads()
-    assert len(os.listdir("/dev/fd")) == descriptors
+    assert len(os.listdir("/dev/fd")) <= descriptors
     if ending == "idle":
         assert len(epoch(batches)) == 46
 

@@ -97,9 +97,12 @@ def test_exit_while_holding_an_iterator(photos):
 
 def test_a_forked_child_carries_on(photos):
     script = """
+    from pixfeed.loader import crew
+    crew.FORK_SECONDS = 120
+
     def in_child(check):
         if not (child := os.fork()):
-            signal.alarm(30)
+            signal.alarm(120)
             sys.exit(0 if check() else 1)
         print(os.waitpid(child, 0)[1])
 

@@ -1,7 +1,6 @@
 import os
 import sys
 import threading
-import time
 import zipfile
 from collections import Counter
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from loader.helpers import CORNER, TRAIN, epoch, eventually, numbered, open_paths, our_threads, write_photos
 from sources.containers import making
-from support import encode, texture
+from support import PATIENCE, encode, texture
 
 import pixfeed as pf
 from pixfeed.loader.read_ahead import Disk
@@ -19,23 +18,23 @@ from pixfeed.sources.joined import Joined
 
 
 class SlowDisk:
-    """Delays every read of a file by the kernels, and has them report it."""
+    """Has the kernels report every read of a file as slow. No reader goes on until `together` of them are reading."""
 
-    def __init__(self, monkeypatch):
-        self.seconds, self.reads, self.in_flight, self.most = 0.005, Counter(), 0, 0
-        lock, read = threading.Lock(), Workspace.read
+    def __init__(self, monkeypatch, together=1):
+        self.seconds, self.reads, self.readers = 0.005, Counter(), set()
+        lock, read, have_met = threading.Lock(), Workspace.read, threading.Event()
 
         def slow_read(workspace, images, exif):
-            count = read(workspace, images, exif)
+            count, name = read(workspace, images, exif), threading.current_thread().name
             if count and images["path"][0]:
-                with lock:
-                    self.in_flight += 1
-                    self.most = max(self.most, self.in_flight)
-                    self.reads["ahead" if "reader" in threading.current_thread().name else "late"] += count
-                time.sleep(count * self.seconds)
                 images["read_time"][:count] = self.seconds * 1e9
                 with lock:
-                    self.in_flight -= 1
+                    self.reads["ahead" if "reader" in name else "late"] += count
+                if "reader" in name:
+                    self.readers.add(name)
+                    if len(self.readers) >= together:
+                        have_met.set()
+                    assert have_met.wait(PATIENCE)
             return count
 
         monkeypatch.setattr(Workspace, "read", slow_read)
@@ -52,10 +51,10 @@ def test_reads_in_flight_do_not_depend_on_the_threads(paths, threads, monkeypatc
     reference = pf.Loader(data, TRAIN, 16, shuffle=True)
     expected = [epoch(reference).tobytes() for _ in range(2)]
     reference.close()
-    disk = SlowDisk(monkeypatch)
+    disk = SlowDisk(monkeypatch, together=12)
     with pf.Loader(data, TRAIN, 16, shuffle=True, threads=threads, readers=12) as loader:
         assert [epoch(loader).tobytes() for _ in range(2)] == expected
-    assert 12 <= disk.most <= 12 + threads
+    assert len(disk.readers) == 12
     assert disk.reads["late"] <= 60
     assert 600 <= disk.reads.total() <= 660
     assert eventually(lambda: not our_threads())
@@ -108,12 +107,12 @@ def converted(kind, folder):
 def test_what_a_source_reads_itself_is_asked_for_ahead(kind, tmp_path, monkeypatch):
     data = converted(kind, tmp_path)
     data = Joined([data[:100], data[100:]])
-    disk = SlowDisk(monkeypatch)
+    disk = SlowDisk(monkeypatch, together=4)
     with pf.Loader(data, making.AS_STORED, 10, shuffle=True, threads=1, readers=12) as loader:
         batches = list(loader)
     for batch in batches:
         np.testing.assert_array_equal(list(batch.images), [making.pixels(making.photo(i % 6)) for i in batch.indices])
-    assert disk.most >= 4 and disk.reads["late"] <= 8 and 190 <= disk.reads["ahead"] <= 200
+    assert len(disk.readers) >= 4 and disk.reads["late"] <= 8 and 190 <= disk.reads["ahead"] <= 200
 
 
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-2, ::-1, 1:, ::-1], np.s_[1:, ..., 0]])
@@ -134,10 +133,9 @@ def test_whole_passes_read_ahead_too(job, paths, tmp_path, monkeypatch):
         "check": lambda: pf.check(data, threads=1).sizes,
         "pack": lambda: pf.pack(data, tmp_path / "a.tar", threads=1, overwrite=True).files[0].read_bytes(),
     }[job]
-    expected, disk = run(), SlowDisk(monkeypatch)
-    disk.seconds = 0.02  # Reads must overlap even where threads are slow to start.
+    expected, disk = run(), SlowDisk(monkeypatch, together=4)
     assert run() == expected
-    assert disk.most >= 4 and disk.reads["late"] <= 20 and disk.reads.total() == 300
+    assert len(disk.readers) >= 4 and disk.reads["late"] <= 20 and disk.reads.total() == 300
     assert eventually(lambda: not our_threads())
 
 

@@ -1,6 +1,5 @@
 import multiprocessing
 import threading
-import time
 import weakref
 from collections import Counter
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import PATIENCE
 
 from pixfeed.errors import DecodeError
 from pixfeed.sources import fetching
@@ -38,7 +38,7 @@ class Storage:
 def settle():
     for thread in threading.enumerate():
         if thread.name == "pixfeed-fetch":
-            thread.join(10)
+            thread.join(PATIENCE)
 
 
 @settings(max_examples=30)
@@ -56,7 +56,8 @@ def test_announced_blocks_are_read_once_and_then_let_go(order, step, stop):
 
 
 def test_reads_are_in_flight_together():
-    barrier = threading.Barrier(fetching.READS_IN_FLIGHT, timeout=20)
+    settle()
+    barrier = threading.Barrier(fetching.READS_IN_FLIGHT, timeout=PATIENCE)
     storage = Storage(fetching.READS_IN_FLIGHT, before=lambda number: barrier.wait())
     everything = list(range(4 * fetching.READS_IN_FLIGHT))
     storage.blocks.prefetch(np.array(everything))
@@ -81,12 +82,15 @@ def test_unannounced_reads_share_a_block_and_hold_few():
     assert len(storage.alive) <= 2
 
 
-def test_release_leaves_no_thread():
-    storage = Storage(200, before=lambda number: time.sleep(0.05))
+def test_release_leaves_no_thread(monkeypatch):
+    settle()
+    gate, wind_down = threading.Event(), fetching._Fetcher._wind_down
+    monkeypatch.setattr(fetching._Fetcher, "_wind_down", lambda fetcher: gate.set() or wind_down(fetcher))
+    storage = Storage(200, before=lambda number: gate.wait(PATIENCE))
     storage.blocks.prefetch(np.arange(800))
     storage.blocks.release(np.arange(800))
     assert not [thread for thread in threading.enumerate() if thread.name == "pixfeed-fetch"]
-    assert len(storage.reads) < 200
+    assert len(storage.reads) == fetching.READS_IN_FLIGHT
 
 
 def test_a_failure_reaches_the_caller_and_is_not_remembered():
@@ -107,7 +111,7 @@ def test_a_failure_reaches_the_caller_and_is_not_remembered():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_does_not_wait_for_its_parents_reads():
     gate = threading.Event()
-    storage = Storage(2, before=lambda number: multiprocessing.parent_process() or gate.wait(20))
+    storage = Storage(2, before=lambda number: multiprocessing.parent_process() or gate.wait(2 * PATIENCE))
     storage.blocks.prefetch(np.arange(8))
 
     def work():
@@ -115,7 +119,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_reads():
 
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     child.start()
-    child.join(15)
+    child.join(PATIENCE)
     gate.set()
     storage.blocks.release(np.arange(8))
     assert child.exitcode == 0

@@ -1,7 +1,6 @@
 import contextlib
 import os
 import pickle
-import threading
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loader.helpers import eventually, our_threads
 from parquet_files import PLAIN, SNAPPY, one_pass, photo, stored_bytes, write_parquet
 
 import pixfeed as pf
@@ -190,7 +190,7 @@ def test_a_shuffled_epoch_reads_each_row_group_once(tmp_path, monkeypatch):
     assert sorted(indices) == list(range(240))
     assert 10 < labels[:60].sum() < 50
     assert len(reads) == 20 and max(reads.values()) <= 2  # The second is for the next epoch.
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("pixfeed")]
+    assert eventually(lambda: not our_threads())
 
 
 @both_forms

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from loader.helpers import eventually, our_threads
 from parquet_files import PLAIN, one_pass, photo, stored_bytes, write_parquet
+from support import PATIENCE
 
 import pixfeed as pf
 from pixfeed.formats import recordio
@@ -80,7 +82,7 @@ def test_every_kind_gives_a_local_folders_batches(bucket, server, tmp_path, monk
     for source in sources:
         np.testing.assert_equal(one_pass(pickle.loads(pickle.dumps(source)))[:3], expected, err_msg=repr(source))
     assert sources[0][5].key == f"{bucket.url}/photos/{NAMES[5]}"
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("pixfeed")]
+    assert eventually(lambda: not our_threads())
 
 
 def test_folders_follow_the_rules_on_disk(bucket, tmp_path):
@@ -123,7 +125,7 @@ def test_reads_are_merged_and_the_index_is_kept(bucket, server):
 def test_requests_overlap_with_one_decoding_thread(bucket, server):
     for number in range(16):
         bucket.put(f"flat/{number:02}.jpg", PHOTOS[0])
-    data, barrier = bucket.open("flat"), threading.Barrier(16, timeout=20)
+    data, barrier = bucket.open("flat"), threading.Barrier(16, timeout=PATIENCE)
     server.requests.clear()
     server.interfere = lambda request: len(server.requests) <= 16 and barrier.wait() and None
     loader = pf.Loader(data, pf.Recipe(pf.Resize((8, 8))), 2, threads=1)
@@ -217,7 +219,7 @@ def test_a_forked_child_connects_anew(bucket):
     check(data := bucket.open("a.tar"))
     child = multiprocessing.get_context("fork").Process(target=check, args=[data], daemon=True)
     child.start()
-    child.join(30)
+    child.join(PATIENCE)
     assert child.exitcode == 0
 
 
@@ -294,7 +296,7 @@ def test_public_form_of_a_url(url, shown):
     assert public(url) == shown
 
 
-@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=50)
 @given(reads=st.lists(st.tuples(st.integers(0, 30_100), st.integers(0, 9000)), min_size=1, max_size=8))
 def test_a_remote_file_reads_like_bytes(monkeypatch, reads):
     monkeypatch.setattr(files, "REQUEST_BYTES", 1000)

@@ -27,6 +27,25 @@ def pairs(data, steps, mixing, batch_size=5, form=None, **options):
     return list(zip(*(pf.Loader(data, recipe, batch_size, **options) for recipe in recipes), strict=True))
 
 
+@pytest.mark.parametrize("steps_taken", [1, 5])
+def test_mixing_can_be_switched_off_for_later_passes(steps_taken):
+    recipes = pf.Recipe(NORMALIZE, pf.MixUp()), pf.Recipe(NORMALIZE, pf.MixUp()), pf.Recipe(NORMALIZE)
+    loader, mixed, plain = (pf.Loader(arrays(), recipe, 5) for recipe in recipes)
+    for step, (batch, expected) in enumerate(zip(loader, mixed, strict=True), 1):
+        if step == steps_taken:
+            loader.mixup_enabled = False
+        assert np.array_equal(batch.images, expected.images)
+    assert mixed.mixup_enabled and not loader.mixup_enabled
+    for batch, expected in zip(loader, plain, strict=True):
+        assert np.array_equal(batch.images, expected.images)
+        assert np.array_equal(batch.labels, np.eye(CLASSES)[expected.labels])
+    loader.mixup_enabled = True
+    mixed.set_epoch(2)
+    assert np.array_equal(next(iter(loader)).images, next(iter(mixed)).images)
+    with pytest.raises(ValueError, match="nothing to switch on"):
+        plain.mixup_enabled = True
+
+
 def planar(images, layout="CHW"):
     images = torch.from_numpy(images.astype(np.float32))
     return images if layout == "CHW" else images.permute(0, 3, 1, 2)

@@ -188,3 +188,9 @@ def test_the_suggested_recipe_gives_torchvisions_pixels(steps):
 def test_a_transform_as_a_step_says_what_to_write(step, message):
     with pytest.raises(TypeError, match=message):
         pf.Recipe(step)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("num_workers", "threads="), ("pin_memory", "device=")])
+def test_a_data_loaders_arguments_are_explained(name, advice):
+    with pytest.raises(TypeError, match=f"no {name}.*{advice}"):
+        pf.Loader(numbered(4), TRAIN, 2, **{name: 1})

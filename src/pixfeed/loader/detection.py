@@ -39,6 +39,11 @@ class DetectionMethods:
         return self._found.source_sizes
 
     @property
+    def matrices(self) -> NDArray[np.float64]:
+        """(images, 3, 3): each takes a point (x, y, 1) of the source image to the result, as for keypoints."""
+        return self._found.matrices
+
+    @property
     def content(self) -> NDArray[np.float32]:
         """(images, 4): the corners of what is picture, and not the recipe's padding."""
         return self._found.content

@@ -28,7 +28,8 @@ class FeedKeeper:
     def begin(self, new_line: NewLine, order: Order, epoch: int, first: int) -> Feed:
         """The guess if it was right, and otherwise a new feed."""
         guess, self.guess = self.guess, None
-        if guess and not first and _serves(guess.line, order) and guess.continues_with(order, epoch):
+        is_current = guess and guess.line is self._line and _serves(guess.line, order)
+        if guess and is_current and not first and guess.continues_with(order, epoch):
             return guess
         return self.replace(guess, new_line, order, epoch, first)
 
@@ -50,6 +51,11 @@ class FeedKeeper:
             self._running.discard(feed)
             feed.stop()
             self.tally += feed.crew.tally
+
+    def forget_settings(self) -> None:
+        """The next pass takes no work that was done ahead, nor the settings of an earlier one."""
+        self.retire(self.guess)
+        self.guess = self._line = None
 
     def close(self) -> None:
         for feed in list(self._running):

@@ -21,6 +21,7 @@ from pixfeed.loader.sampling import checked_sampler
 from pixfeed.loader.schedule import SamplerView, Schedule
 from pixfeed.loader.stretches import Stretch
 from pixfeed.loader.supply import Supply
+from pixfeed.loader.torch_arguments import explaining_torch_arguments
 from pixfeed.loader.weighting import checked_weights
 from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import choice, flag, whole_number
@@ -55,9 +56,9 @@ class Loader:
         readers: How many local files are read at once, if they are slow.
     """
 
-    batch_sampler = None  # Training scripts read these two without asking whether they exist.
-    mixup_enabled = False
+    batch_sampler = None  # Training scripts read it without asking whether it exists.
 
+    @explaining_torch_arguments
     def __init__(
         self,
         data: Source,
@@ -175,6 +176,15 @@ class Loader:
     def sampler(self) -> SamplerView:
         """Its `set_epoch` is the loader's."""
         return SamplerView(self._schedule, self.set_epoch)
+
+    @property
+    def mixup_enabled(self) -> bool:
+        """Whether `MixUp` and `CutMix` are at work. Switch them off between epochs, and labels become one-hot rows."""
+        return self._supply.mixes
+
+    @mixup_enabled.setter
+    def mixup_enabled(self, enabled: bool) -> None:
+        self._supply.switch_mixing(flag("mixup_enabled", enabled))
 
     @property
     def skipped(self) -> list[Skipped]:

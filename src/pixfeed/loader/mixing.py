@@ -33,6 +33,7 @@ class Mixer:
             raise ValueError(f"{step} needs images of one size. Put a crop or Resize((h, w)) before it")
         self._recipe, self._data, self._classes = recipe, data, _class_count(step, recipe, data)
         self._steps = [(number, step) for number, step in enumerate(recipe.steps) if step.mixes]
+        self.enabled = True
         self._size: Any = shape[size_axes(recipe.layout)]
 
     def load_kernel(self) -> None:
@@ -41,7 +42,7 @@ class Mixer:
     def mix(self, images: NDArray[Any], rows: Numbers, indices: Numbers, key: Keys) -> NDArray[np.float32]:
         """Mix these rows in place, and return their labels. `indices` are their samples."""
         shares = np.ones(1)  # of the labels that lie 0, 1, 2… places earlier
-        for number, step in self._steps if len(rows) > 1 else ():
+        for number, step in self._steps if self.enabled and len(rows) > 1 else ():
             for mix in drawn_mixes(step, self._size, Draws(key, number)):
                 if mix.own < 1:
                     self._apply(mix, images, rows)

@@ -61,6 +61,19 @@ class Supply:
     def threads(self, world_size: int) -> int:
         return self._threads or share_of_cpus(ranks_on_this_machine() if world_size > 1 else 1)
 
+    @property
+    def mixes(self) -> bool:
+        return self._mixer is not None and self._mixer.enabled
+
+    def switch_mixing(self, enabled: bool) -> None:
+        if enabled == self.mixes:
+            return
+        if self._mixer is None:
+            raise ValueError("The recipe has nothing to switch on. Add pf.MixUp or pf.CutMix to it")
+        self._mixer = copy.copy(self._mixer)  # A pass that is under way keeps its own.
+        self._mixer.enabled = enabled
+        self.keeper.forget_settings()
+
     def steps(self, order: Order, epoch: int, first: int) -> Generator[Step]:
         """The batches of one epoch, from the position `first` on."""
         count, delivered = len(order), False

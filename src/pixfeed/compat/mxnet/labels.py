@@ -113,7 +113,7 @@ class DetectionLabels:
         counts, sizes = np.array(list(map(len, batch.labels))), batch.content[:, 2:]
         objects = self._objects[np.concatenate(batch.labels)]
         # From the stored fractions and not the batch's pixels, so that a box that stays in place keeps every bit.
-        matrices = batch._found.matrices
+        matrices = batch.matrices
         gain = np.round(matrices[:, (0, 1), (0, 1)] * batch.source_sizes[:, ::-1] / sizes, 12).repeat(counts, axis=0)
         shift = np.round(matrices[:, :2, 2] / sizes, 12).repeat(counts, axis=0)
         corners = np.sort(objects[:, 1:5].reshape(-1, 2, 2) * gain[:, None] + shift[:, None], axis=1).reshape(-1, 4)

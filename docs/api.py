@@ -47,7 +47,7 @@ INTERNAL = {  # What only other parts of pixfeed use.
     "Loader": "order",
     "ModelInput": "of",
     "Profile": "of",
-    "Source": "annotations backing block_bytes blocks digest locate lookahead prefetch release sample set_boxes",
+    "Source": "annotations backing block_bytes blocks digest frame locate lookahead prefetch release sample set_boxes",
 }
 
 

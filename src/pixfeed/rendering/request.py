@@ -31,8 +31,7 @@ from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.views import draw_views
 from pixfeed.rendering.workspace import Records, Workspace
 from pixfeed.sources.contents import check_length, read_range
-from pixfeed.sources.storage import FileChanged
-from pixfeed.sources.stored import Encoded, FileRanges, Parts, Pixels, Stored
+from pixfeed.sources.stored import Encoded, FileChanged, FileRanges, Parts, Pixels, Stored
 
 GROUP_PIXELS = 8_000_000  # Images are rendered together up to this many pixels, to bound what is held between passes.
 CALL_PIXELS = 200_000_000  # of stored images, in one call that nothing can interrupt

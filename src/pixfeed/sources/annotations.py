@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.errors import DataError
+
 FRACTIONS, UNDECLARED = 0, -1
 """In place of a declared size: the corners are fractions of the upright picture, or pixels of it."""
 
@@ -81,6 +83,13 @@ class Annotations:
             owners = self.owners
             corners = _swapped(_mirrored(corners, sizes[owners], orientations[owners]), orientations[owners])
         return corners, faults
+
+    def place_one(self, frame: tuple[int, int, int], name: str) -> NDArray[np.float64]:
+        """`place` for a single image of this height, width and orientation. A fault is raised under `name`."""
+        corners, faults = self.place(np.array([frame[:2]]), np.array(frame[2:]))
+        if faults:
+            raise DataError(f"{name} {faults[0]}.")
+        return corners
 
     def _make_upright(
         self, corners: NDArray[np.float64], sizes: NDArray[np.int64], orientations: NDArray[Any]

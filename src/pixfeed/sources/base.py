@@ -12,8 +12,10 @@ from typing import Any, ClassVar, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.errors import DecodeError
 from pixfeed.sources.annotations import Annotations
 from pixfeed.sources.fingerprints import digest_samples
+from pixfeed.sources.frames import frame_of
 from pixfeed.sources.labels import NO_LABEL, are_class_numbers
 from pixfeed.sources.masks import Masks
 from pixfeed.sources.splitting import choose_validation
@@ -139,11 +141,22 @@ class Source(ABC):
     def sample(self, index: int) -> Sample:
         """The sample at an index that is known to be in range."""
         if (annotations := self.annotations(np.array([index], np.int64))) is not None:
-            from pixfeed.sources.detection.placing import upright_boxes
-
-            return Sample(self.key(index), annotations.labels, partial(upright_boxes, self, index))
+            return Sample(self.key(index), annotations.labels, partial(self._upright_boxes, index, annotations))
         label = self.labels[index]
         return Sample(self.key(index), label.copy() if label.ndim else label.item())
+
+    def frame(self, index: int) -> tuple[int, int, int]:
+        """A sample's upright height and width, and its EXIF orientation. This reads its file."""
+        return frame_of(self.locate(np.array([index], np.int64)))
+
+    def _upright_boxes(self, index: int, annotations: Annotations) -> NDArray[np.float64]:
+        if not len(annotations.labels):
+            return np.zeros((0, 4))
+        try:
+            frame = self.frame(index)
+        except DecodeError as error:
+            raise DecodeError(f"{self.key(index)} {error}.") from None
+        return annotations.place_one(frame, self.key(index))
 
     def digest(self, indices: NDArray[np.int64]) -> bytes:
         """A hash that changes when one of these images does. Override it where `locate` is dear."""

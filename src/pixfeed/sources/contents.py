@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 
 from pixfeed.decoding.options import MAX_FILE_BYTES
 from pixfeed.errors import DecodeError
-from pixfeed.sources.storage import FileChanged
-from pixfeed.sources.stored import CHANGED, TO_THE_END, Encoded, FileRanges, Parts, Stored, parts_of, stamp_of
+from pixfeed.sources.stored import (
+    CHANGED,
+    TO_THE_END,
+    Encoded,
+    FileChanged,
+    FileRanges,
+    Parts,
+    Stored,
+    parts_of,
+    stamp_of,
+)
 
 Content = bytes | NDArray[Any] | DecodeError
 

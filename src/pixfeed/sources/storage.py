@@ -10,20 +10,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from pixfeed.errors import DataError
 from pixfeed.sources.fetching import Blocks
 from pixfeed.sources.fingerprints import file_states
 from pixfeed.sources.paths import PathTable
-from pixfeed.sources.stored import CHANGED, FileRanges, Stored, stamp_of
+from pixfeed.sources.stored import CHANGED, FileChanged, FileRanges, Stored, stamp_of
 
 Numbers = NDArray[np.int64]
 _SPARSE = 32 << 10  # bytes from row to row, beyond which it pays to read only the rows
 _BUFFER = 4096  # Indexing reads a header and skips the image.
 _WINDOW = 64 << 20  # of a file that is mapped at once, since mapped pages count as the process's memory
-
-
-class FileChanged(DataError):
-    """A container is no longer the one that was indexed. This is no fault of one sample, so it is never skipped."""
 
 
 class Files(ABC):

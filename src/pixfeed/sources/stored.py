@@ -9,8 +9,14 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.errors import DataError
+
 TO_THE_END = -1
 CHANGED = "has changed since it was opened, so its index no longer holds. Open it again"
+
+
+class FileChanged(DataError):
+    """A container is no longer the one that was indexed. This is no fault of one sample, so it is never skipped."""
 
 
 def stamp_of(status: os.stat_result) -> int:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import DataError, DecodeError
+from pixfeed.errors import DecodeError
 from pixfeed.recipe.arguments import flag
 from pixfeed.recipe.box_formats import corners_of, malformed
 from pixfeed.recipe.boxes import Floats
 from pixfeed.sources import NO_LABEL, Sample, Source
-from pixfeed.sources.detection.placing import frame_of
 from pixfeed.sources.windows import BACKGROUND, Thresholds, Windows
 
 CROWD_SHARE = 0.5  # A window with this much of itself inside a crowd is no background.
@@ -71,17 +70,14 @@ def _windows_of(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]:
     """One image's corners, overlaps and labels."""
     try:
-        height, width, orientation = (*data.image_shape[:2], 1) if data.image_shape else frame_of(data, index)
+        height, width, orientation = (*data.image_shape[:2], 1) if data.image_shape else data.frame(index)
     except DecodeError as error:
         raise DecodeError(f"{data.key(index)} {error}. Replace the file, or leave it out of the source.") from None
     limits = np.array([width, height, width, height])
     if (annotations := data.annotations(np.array([index], np.int64))) is None:
         corners = _inside(corners, limits)
         return corners.astype(np.float32), np.zeros(len(corners), np.float32), np.full(len(corners), NO_LABEL, np.int64)
-    boxes, faults = annotations.place(np.array([[height, width]]), np.array([orientation]))
-    if faults:
-        raise DataError(f"{data.key(index)} {faults[0]}.")
-    boxes = boxes.clip(0, limits)
+    boxes = annotations.place_one((height, width, orientation), data.key(index)).clip(0, limits)
     is_crowd = annotations.extras.get("crowd", np.zeros(len(boxes), bool))
     is_object = ~is_crowd & (_areas(boxes) > 0)
     objects, classes = boxes[is_object], annotations.labels[is_object] + 1

@@ -88,6 +88,14 @@ def test_the_fingerprint_follows_the_boxes(tmp_path):
     assert pf.open(tmp_path).fingerprint() != before
 
 
+def test_boxes_are_not_placed_by_the_header_of_a_replaced_file(tmp_path):
+    path = sets.rec(tmp_path)
+    sample = next(sample for sample in pf.open(path) if len(sample.label))
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(pf.DataError, match="has changed since it was opened"):
+        sample.boxes  # noqa: B018
+
+
 def test_faults_are_listed_and_checked(tmp_path, capsys):
     boxes = [(1, 1, 9, 9), (1, 1, 9, 9), (5, 5, 5, 9), (80, 0, 90, 9), (70, 0, 90, 9), (0, 0, 80.5, 40)]
     path = write(sets.voc(tmp_path), sets.xml([("cat", *box) for box in boxes]))

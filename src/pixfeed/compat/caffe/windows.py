@@ -12,7 +12,6 @@ from pixfeed.compat.caffe.settings import normalizing, read_mean, read_settings
 from pixfeed.formats.caffe_windows import WindowFile, read_windows
 from pixfeed.sources.base import Subset
 from pixfeed.sources.contents import contents
-from pixfeed.sources.detection.placing import frame_of
 from pixfeed.sources.labels import unlabelled
 from pixfeed.sources.stored import Encoded
 from pixfeed.sources.windows import Thresholds, Windows
@@ -68,7 +67,7 @@ def _refuse_overhang(data: Windows, file: WindowFile, is_drawn: NDArray[np.bool_
     suspects = np.flatnonzero(is_drawn & (is_beyond | (data.corners[:, :2] < 0).any(axis=1)))
     for own in np.split(suspects, np.flatnonzero(np.diff(data.indices[suspects])) + 1) if len(suspects) else ():
         try:
-            height, width, _ = frame_of(data, int(own[0]))
+            height, width, _ = data.frame(int(own[0]))
         except pf.DecodeError as error:
             raise pf.DecodeError(f"{data.key(int(own[0]))} {error}. Replace the file.") from None
         if len(wrong := own[((data.corners[own] < 0) | (data.corners[own] > (width, height) * 2)).any(axis=1)]):

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from pixfeed.errors import DecodeError
 from pixfeed.sources.base import Source
-from pixfeed.sources.detection.placing import frame_of
 
 SLACK = 1.0  # pixels by which rounding may take a box over the edge
 WRONG_SIZE = "wrong size"
@@ -18,7 +17,7 @@ def faults_among(source: Source, indices: NDArray[np.int64]) -> Iterator[tuple[s
     frames = {}
     for index in indices.tolist() if source.has_boxes else ():
         try:
-            frames[index] = frame_of(source, index)
+            frames[index] = source.frame(index)
         except DecodeError:
             continue
     if not frames or (boxes := source.annotations(np.array(readable := list(frames), np.int64))) is None:

@@ -13,8 +13,7 @@ from typing import Any
 from pixfeed.extras import require
 from pixfeed.sources.fetching import READS_IN_FLIGHT
 from pixfeed.sources.remote.urls import WEB, public, scheme_of, scrubbed, without_user
-from pixfeed.sources.storage import FileChanged
-from pixfeed.sources.stored import CHANGED
+from pixfeed.sources.stored import CHANGED, FileChanged
 
 ATTEMPTS = 5
 FIRST_PAUSE = 0.25  # seconds; it doubles with each attempt

@@ -16,7 +16,9 @@ from .processes import Runner
 from .report import number
 from .table import Contender, Row
 
-SCREENING_S, SCREENING_BATCHES = 0.7, 6  # the least that is timed
+SCREENING_S = 0.5  # the least that is timed
+# Threads that each fill a batch deliver in bursts, so the fewest batches to time follow their number.
+BURSTS, SCREENING_BURSTS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,8 @@ class Session:
         batch = min(contest.batch, contest.batch_per_thread * threads) if contest.batch_per_thread else contest.batch
         sizes = [len(Path(file).read_bytes()) for file in files]  # which also fills the page cache
         repeated = files * math.ceil(batch / max(len(files), 1))
-        job = Job(
-            contest.workload, repeated, "", batch, threads, self.seconds, str(self.inputs.work), None, contest.cold
-        )
+        work, fewest = str(self.inputs.work), BURSTS * max(threads, 2)
+        job = Job(contest.workload, repeated, "", batch, threads, self.seconds, work, None, contest.cold, fewest)
 
         def run(contender: Contender, job: Job = job) -> Figures:
             figures = self.runner.run(contender, job, self.fresh or not contest.peers)
@@ -51,7 +52,9 @@ class Session:
 
         def screen(peer: Contender) -> Figures:
             place = screenings.place_of(peer, job, self.cpu)
-            brief = replace(job, seconds=SCREENING_S, fewest_batches=SCREENING_BATCHES)
+            fewest = SCREENING_BURSTS * max(threads, 2)
+            brief = replace(job, seconds=SCREENING_S, fewest_batches=fewest, is_screening=True)
+            brief = replace(brief, batch=batch // 2) if batch >= 64 else brief  # Slow peers would take seconds.
             return (not self.rescreen and screenings.recall(place)) or screenings.remember(place, run(peer, brief))
 
         ours = list(dict.fromkeys(row.ours for row in rows))

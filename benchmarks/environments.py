@@ -46,7 +46,8 @@ def imports_of(name: str | None) -> tuple[str, ...]:
     """What is slow to import, and starts no work. MXNet is left out, since it reads its settings on import."""
     if name == "torch" or (name and ENVIRONMENTS[name].borrows_torch):
         return ("torchvision.transforms.v2",)
-    return {None: ("pixfeed.loader.feed",), "tf": ("tensorflow",), "dali": ("nvidia.dali",)}.get(name, ())
+    modules = {None: "pixfeed.loader.feed", "tf": "tensorflow", "dali": "nvidia.dali", "opencv": "cv2"}
+    return (modules[name],) if name in modules else ()
 
 
 def _site_packages(home: Path) -> list[str]:

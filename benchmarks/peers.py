@@ -16,20 +16,26 @@ TORCHVISION_ARRAYS = (
     *variants("torchvision", "torch", "tensor", "tensor-v1", "pil", "pil-v1"),
     *variants("pillow-simd", "pillow-simd", "pil-v1", module="torchvision"),
 )
-LETTERBOX = (
-    *TORCHVISION,
-    *variants("dali", "dali", "aa", "noaa", "noaa-fastidct"),
-    *variants("opencv", "opencv", "linear", "area"),
+# Only the main job screens the variants that antialias, or that another does the same as with less work.
+_HEAVIER = (
+    *variants("torchvision", "torch", "tensor", "pil"),
+    *variants("dali", "dali", "aa", "noaa"),
+    *variants("opencv", "opencv", "area"),
+    *variants("tfdata", "tf", "aa"),
+    *variants("spdl", "spdl", "aa"),
 )
-CLASSIFICATION = (
+LETTERBOX = (
+    *(peer for peer in TORCHVISION if peer not in _HEAVIER),
+    *variants("dali", "dali", "noaa-fastidct"),
+    *variants("opencv", "opencv", "linear"),
+)
+LEANEST_UNRESIZED = (
     *LETTERBOX,
-    *variants("opencv", "opencv", "kornia", "reduced"),
-    *variants("tfdata", "tf", "aa", "noaa", "noaa-fastidct"),
-    *variants("spdl", "spdl", "aa", "noaa"),
+    *variants("tfdata", "tf", "noaa-fastidct"),
+    *variants("spdl", "spdl", "noaa"),
     *variants("mxnet", "mxnet", "linear"),
 )
-# The variants that skip the most work, for rows that change only the size of the images or a setting.
-_LEAN = ("tensor-noaa", "pillow-simd/pil", "noaa-fastidct", "linear", "kornia", "spdl/noaa")
-LEANEST = tuple(peer for peer in CLASSIFICATION if peer.name.endswith(_LEAN))
-LEANEST_UNRESIZED = tuple(peer for peer in LEANEST if peer.variant != "kornia")
+LEANEST = (*LEANEST_UNRESIZED, *variants("opencv", "opencv", "kornia"))
+CLASSIFICATION = (*LEANEST, *variants("opencv", "opencv", "reduced"))
+EVERY = (*CLASSIFICATION, *variants("tfdata", "tf", "noaa"), *_HEAVIER)
 FFCV = (*variants("ffcv", "ffcv", "jpeg", "raw", same_files=False),)

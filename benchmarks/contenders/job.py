@@ -19,7 +19,8 @@ class Job:
     work: str  # the folder for derived data
     started: float | None  # time.monotonic() just before Python was started, if that was for this run
     cold: bool = False  # whether its files must come from the disk
-    fewest_batches: int = 12  # that are timed, however slow they are
+    fewest_batches: int = 8  # that are timed, however slow they are
+    is_screening: bool = False
 
 
 def derived(work: str | Path, name: str, files: Sequence[str], write: Callable[[Path], object]) -> Path:

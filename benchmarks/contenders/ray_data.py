@@ -10,6 +10,7 @@ from .meters import Figures
 from .workloads import CROP, MEAN, RATIO, SCALE, STD, check_batch
 
 RUN_IMAGES = 4000  # at least, so that starting a run counts for little
+SCREENED_IMAGES = 500
 
 
 def _timed(job: Job, make: Callable[[Any, list[str]], Any]) -> Figures:
@@ -20,7 +21,7 @@ def _timed(job: Job, make: Callable[[Any, list[str]], Any]) -> Figures:
             if len(batch["image"]) == job.batch:  # This run warms the workers.
                 check_batch(batch["image"], job)
         start = time.perf_counter()
-        rows = make(ray, job.files * -(-RUN_IMAGES // len(job.files)))
+        rows = make(ray, job.files * -(-(SCREENED_IMAGES if job.is_screening else RUN_IMAGES) // len(job.files)))
         count = sum(len(batch["image"]) for batch in rows.iter_batches(batch_size=job.batch))
         return {"images_per_s": count / (time.perf_counter() - start)}
 

@@ -31,7 +31,7 @@ def _rate(batches: Batches, job: Job, step: Callable[[], None] = lambda: None) -
         next(batches)
         step()
     times, images = [time.perf_counter()], [0]
-    while times[-1] - times[0] < TURN_SECONDS or len(times) <= meters.FEWEST_BATCHES:
+    while times[-1] - times[0] < TURN_SECONDS or len(times) <= job.fewest_batches:
         images.append(images[-1] + len(next(batches)))
         step()
         times.append(time.perf_counter())

@@ -13,7 +13,6 @@ from ..table import Contest, Row
 from .photos import FIRST
 
 MOST_PHOTOS = 256  # Some of these formats are slow to write, and large.
-ANY_FORMAT = tuple(peer for peer in peers.CLASSIFICATION if "fastidct" not in peer.name and "reduced" not in peer.name)
 
 
 def _row(name: str, title: str, format: str, mode: str = "RGB", side: int | None = None, **options: Any) -> Row:
@@ -37,7 +36,7 @@ def _row(name: str, title: str, format: str, mode: str = "RGB", side: int | None
         photos = find_photos(inputs.folder, MOST_PHOTOS)
         return find_photos(derived(inputs.work, name, photos, write(photos)))
 
-    contest = Contest(name, "train", files, peers.CLASSIFICATION if format == "JPEG" else ANY_FORMAT)
+    contest = Contest(name, "train", files, peers.CLASSIFICATION if format == "JPEG" else peers.LEANEST)
     return Row(name, f"train, {title}", contest, FIRST, at_least=2)
 
 

@@ -8,8 +8,8 @@ from ..table import Contender, Contest, Row
 
 HASWELL = "avx avx2 bmi bmi2 cmov cx16 f16c fma lzcnt movbe popcnt sse sse2 sse3 sse4.1 sse4.2 ssse3 xsave"
 
-TRAIN = Contest("train", "train", Inputs.photos, peers.CLASSIFICATION + peers.FFCV)
-EVAL = Contest("eval", "eval", Inputs.photos, peers.CLASSIFICATION + peers.FFCV)
+TRAIN = Contest("train", "train", Inputs.photos, peers.EVERY + peers.FFCV)
+EVAL = Contest("eval", "eval", Inputs.photos, peers.CLASSIFICATION)
 Q75 = Contest("q75", "train", Inputs.quality_75, peers.CLASSIFICATION)
 CAMERA = Contest("camera", "train", Inputs.camera, peers.CLASSIFICATION, batch_per_thread=8)
 LETTERBOX = Contest("letterbox", "letterbox", Inputs.detection_photos, peers.LETTERBOX)

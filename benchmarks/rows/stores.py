@@ -7,6 +7,7 @@ OWN_CACHE = (("PIXFEED_CACHE_DIR", "{scratch}"),)
 OFFLINE = (("HF_HOME", "{work}/huggingface"), ("HF_HUB_OFFLINE", "1"), ("HF_DATASETS_OFFLINE", "1"))
 
 FOLDER = Contender("folder", "stores:folder")
+BESIDE_FOLDER = Contest("parquet-folder", "train", Inputs.photos, (FOLDER,))
 PROMPT_S3 = Contender("s3/no-delay", "stores:s3", "0", variables=OWN_CACHE)
 DELAYED_S3 = Contender("pixfeed/s3", "stores:s3", "20", variables=OWN_CACHE)
 
@@ -18,10 +19,9 @@ def _parquet_rows(form: str) -> tuple[Row, Row]:
         for way in ("arrow", "streaming")
     )
     name, title = f"parquet-{form}", f"train, Parquet ({form})"
-    beside_folder = Contest(f"{name}-folder", "train", Inputs.photos, (FOLDER,))
     beside_datasets = Contest(f"{name}-datasets", "train", Inputs.photos, peers)
     return (
-        Row(beside_folder.name, f"{title}, beside the folder", beside_folder, ours, at_least=0.9),
+        Row(f"{name}-folder", f"{title}, beside the folder", BESIDE_FOLDER, ours, at_least=0.9),
         Row(beside_datasets.name, f"{title}, beside datasets", beside_datasets, ours, at_least=3),
     )
 

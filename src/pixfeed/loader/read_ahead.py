@@ -111,7 +111,7 @@ class ReadAhead:
         self._next, step = max(self._next, positions[-1] + 1), max(ahead // (2 * readers), 1)
         for rows, ranges, is_backing in self._ranges(self._indices[positions]):
             for first in range(0, len(rows), step):
-                reading = _Reading(_some(ranges, slice(first, first + step)), is_backing)
+                reading = _Reading(ranges.take(slice(first, first + step)), is_backing)
                 reading.task = self._crew.submit(partial(_read, reading, self._disk))
                 for place, row in enumerate(rows[first : first + step].tolist()):
                     self._begun[positions[row]] = reading, place
@@ -125,12 +125,6 @@ class ReadAhead:
             for rows, part in parts_of(self._data.locate(indices[left]), len(left)):
                 if isinstance(part, FileRanges):
                     yield left[rows], part, False
-
-
-def _some(ranges: FileRanges, rows: slice) -> FileRanges:
-    columns = (ranges.offsets, ranges.lengths, ranges.stamps)
-    offsets, lengths, stamps = (value[rows] if isinstance(value, np.ndarray) else value for value in columns)
-    return FileRanges(ranges.paths, ranges.path_starts[rows], offsets, lengths, stamps)
 
 
 def _read(reading: _Reading, disk: Disk, workspace: Workspace, _: Callable[[], bool]) -> None:

@@ -23,7 +23,7 @@ def checked_boxes(boxes: Any) -> Floats:
 
 def malformed(corners: Floats) -> NDArray[np.bool_]:
     """For each box, whether a corner is not finite or they are the wrong way round."""
-    return ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)  # type: ignore[no-any-return]
+    return ~np.isfinite(corners).all(axis=1) | (corners[:, 2:] < corners[:, :2]).any(axis=1)
 
 
 def written(corners: NDArray[Any], format: str, sizes: Any = None) -> NDArray[np.float32]:

@@ -221,6 +221,3 @@ def check_is_step(step: Any) -> None:
     else:
         remedy = "Use pf.Resize, pf.Normalize and the like, which take torchvision's arguments, and no ToTensor"
     raise TypeError(f"A recipe takes steps, got {name}. {remedy}")
-
-
-Recipe = BaseRecipe

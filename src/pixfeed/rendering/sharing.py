@@ -1,7 +1,5 @@
 """Lets the windows of one image share its reading and its decoding."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,9 +36,7 @@ class Siblings:
         at = np.array([group[0] for group in groups.values()])
         if isinstance(stored, Encoded):
             return Encoded([stored.items[i] for i in at.tolist()]), rows[at]
-        columns = (stored.offsets, stored.lengths, stored.stamps)
-        own: Any = (value[at] if isinstance(value, np.ndarray) else value for value in columns)
-        return FileRanges(stored.paths, stored.path_starts[at], *own), rows[at]
+        return stored.take(at), rows[at]
 
     def of(self, row: int) -> list[int]:
         return self._rows[row].tolist() if row in self._rows else [row]

@@ -40,7 +40,7 @@ def refuse_other_items(items: list[Any]) -> None:
     """A list holds paths of images or whole data sets."""
     if not items or isinstance(first := items[0], str):
         return
-    shape = getattr(first, "shape", ())
+    shape: tuple[int, ...] = getattr(first, "shape", ())
     if len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4)):
         what, remedy = "single images", "If they have one size, pass np.stack(images). Else pass the paths of files"
     elif _is_pillow_image(first):

@@ -34,6 +34,11 @@ class FileRanges:
     lengths: NDArray[np.int64] | int = TO_THE_END
     stamps: NDArray[np.int64] | int = 0  # unless 0, the `stamp_of` that the file must still have once it is read
 
+    def take(self, rows: slice | NDArray[np.int64]) -> FileRanges:
+        columns = (self.offsets, self.lengths, self.stamps)
+        offsets, lengths, stamps = (value[rows] if isinstance(value, np.ndarray) else value for value in columns)
+        return FileRanges(self.paths, self.path_starts[rows], offsets, lengths, stamps)
+
 
 @dataclass(frozen=True, slots=True)
 class Encoded:

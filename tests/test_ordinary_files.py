@@ -137,12 +137,20 @@ def test_boxes_that_are_cut_short_do_not_make_a_folder_of_plain_images(length):
     ("name", "content", "cause"),
     [
         ("CSV", "file,label\nimages/one.jpg,cat\0\n", "line 2: .* a zero byte"),
+        ("COCO", "", r"boxes\.json is empty"),
+        ("recipe", KINDS["recipe"].text.replace('"version"', '"note": 1, "version"'), "there is no key 'note'"),
         ("VOC mask set", "", r"train\.txt lists no images"),
     ],
 )
-def test_what_a_failed_export_leaves(name, content, cause):
+def test_a_flawed_file_is_refused_with_the_cause(name, content, cause):
     with pytest.raises(pf.DataError, match=cause):
         KINDS[name].result(content)
+
+
+def test_a_table_of_scores_does_not_make_a_detection_set():
+    KINDS["Darknet list"].result("images/one.jpg")
+    Path("scores.txt").write_text("one,0.5,0.5,0.5,0.5\n")
+    assert not pf.open(".").has_boxes
 
 
 def test_folders_that_came_from_a_mac_keep_their_classes():

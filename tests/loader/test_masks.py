@@ -286,3 +286,17 @@ def test_refusals(data, tmp_path):
     write(masks / "0.bmp", classes(4, 4), "BMP")
     with pytest.raises(pf.DataError, match="both fit"):
         pf.open(images, masks=masks)
+
+
+@pytest.mark.parametrize("in_files", [True, False])
+def test_black_and_white_masks_need_a_choice_of_ignore(tmp_path, in_files):
+    masks = [np.zeros((8, 8), np.uint8), 255 * np.eye(8, dtype=np.uint8)]
+    for name, mask in zip("ab", masks, strict=True):
+        write(tmp_path / f"images/{name}.png", texture(8, 8))
+        write(tmp_path / f"masks/{name}.png", mask)
+    given = tmp_path / "masks" if in_files else masks
+    with pytest.raises(pf.DataError, match=r"only 0 and 255.*ignore=-1"):
+        pf.open(tmp_path / "images", masks=given)
+    for ignore, values in (-1, [-1, 0, 255]), (255, [0, 255]):
+        (batch,) = pf.Loader(pf.open(tmp_path / "images", masks=given, ignore=ignore), pf.Recipe(pf.Pad(1)), 2)
+        assert np.unique(batch.masks).tolist() == values

@@ -289,6 +289,7 @@ def test_a_table_that_holds_several_splits_opens_one_of_them(opened):
         opened(SPLIT)
     assert opened(SPLIT, split="train").labels.tolist() == [0, 1]
     assert opened(SPLIT, split="val").labels.tolist() == [1]
+    assert len(opened(SPLIT + "a.jpg,Val.,pug\na.jpg,val2,pug\n", split="validation")) == 2
     assert opened(SPLIT, split="all").labels.tolist() == [0, 1, 1]
     assert len(opened(SPLIT, labels=False)) == 3 and len(opened(SPLIT, labels=False, split="val")) == 1
     assert opened(SPLIT, labels="Split").classes == ["train", "valid"]

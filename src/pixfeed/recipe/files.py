@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +133,8 @@ def load_recipe(path: str | os.PathLike[str]) -> BaseRecipe:
         place = "options"
         return BaseRecipe(*steps, **document)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise DataError(f"{path}, {place}: {error}. Mend it, or save the recipe again.") from None
+        problem = re.sub(r".*\(\) got an unexpected keyword argument", "there is no key", str(error))
+        raise DataError(f"{path}, {place}: {problem}. Mend it, or save the recipe again.") from None
 
 
 def _number(text: str) -> float:

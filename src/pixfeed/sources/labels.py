@@ -67,16 +67,16 @@ def number_classes(
 def refuse_respellings(names: Sequence[str], where: Callable[[int], str], settled: Iterable[str] = ()) -> None:
     """`Pug` beside `pug` would be one more class. `where(i)` is the place of `names[i]`. `settled` names may differ."""
     exempt = set(map(composed, settled))
-    spellings = {_plain(name): name for name in sorted(exempt)}
+    spellings = {plain_name(name): name for name in sorted(exempt)}
     for code, name in enumerate(map(composed, names)):
-        if name not in exempt and (other := spellings.setdefault(_plain(name), name)) != name:
+        if name not in exempt and (other := spellings.setdefault(plain_name(name), name)) != name:
             raise DataError(
                 f"{where(code)}: the class {name!r} looks like another spelling of {other!r}. "
                 "Spell them alike, or list both in classes= if they differ."
             )
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """Single letters keep their case: it tells classes apart in handwriting."""
     return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".") if len(name) > 1 else name
 

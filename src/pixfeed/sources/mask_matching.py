@@ -4,15 +4,18 @@ import copy
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pixfeed.errors import DataError
+from pixfeed.formats.text_files import read_bytes
 from pixfeed.sources import folders, globs
 from pixfeed.sources.base import Source
 from pixfeed.sources.detection import common, voc
+from pixfeed.sources.files import spread
 from pixfeed.sources.masks import IGNORE, MAX_VALUE, Masks, array_fault
 from pixfeed.sources.paths import PathTable, absolute
 from pixfeed.sources.remote.urls import is_url
@@ -20,6 +23,7 @@ from pixfeed.sources.splitting import checked_split, choose_split
 
 OPTIONS = ("masks", "ignore", "mask_dtype")
 DTYPES = ("int64", "int32", "int16", "uint8")
+_MASKS_LOOKED_AT = 8
 _KINDS = "a folder, a glob, a list of paths, a function from an image's path to its mask's, arrays, or True for VOC"
 Open = Callable[[Any, dict[str, Any]], Source]
 
@@ -27,13 +31,33 @@ Open = Callable[[Any, dict[str, Any]], Source]
 def open_with_masks(open_images: Open, value: Any, options: dict[str, Any]) -> Source:
     if (given := options.pop("masks", None)) is None:
         raise TypeError("ignore= and mask_dtype= are for segmentation masks. Pass masks= too, or leave them out")
+    is_ignore_chosen = "ignore" in options
     ignore, dtype = checked_form(options.pop("ignore", IGNORE), options.pop("mask_dtype", DTYPES[0]))
     if given is True:
         value, given = _voc(value, options.pop("split", None))
         options.setdefault("labels", False)
     source = copy.copy(open_images(value, options))
     source.masks = Masks.of(_items(source, given), ignore, dtype)
+    if not is_ignore_chosen and _are_black_and_white(source.masks):
+        raise DataError(
+            f"The masks of {source.origin} hold only 0 and 255, and by default 255 marks padding and what is to be "
+            "ignored. If it marks the objects, pass another value, as in ignore=-1. Else pass ignore=255."
+        )
     return source
+
+
+def _are_black_and_white(masks: Masks) -> bool:
+    """Judged by a few. Most masks of classes show otherwise at the first."""
+    from pixfeed.decoding.masks import decode_mask
+
+    has_white = False
+    for index in spread(len(masks.order), _MASKS_LOOKED_AT):
+        with suppress(DataError):  # A bad mask is the loader's to report or skip.
+            mask = item if isinstance(item := masks[index], np.ndarray) else decode_mask(read_bytes(item))[0]
+            if ((mask != 0) & (mask != IGNORE)).any():
+                return False
+            has_white = has_white or bool(mask.any())
+    return has_white
 
 
 def checked_form(ignore: Any, dtype: Any) -> tuple[int, str]:

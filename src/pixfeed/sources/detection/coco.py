@@ -56,7 +56,8 @@ def _is_cut_short(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head:
-        return "annotations" in f"{path.parent.name}/{path.name}".lower()
+        is_beside_photos = common.subfolder(path.parent, common.PHOTO_FOLDERS) is not None
+        return is_beside_photos or "annotations" in f"{path.parent.name}/{path.name}".lower()
     from pixfeed.formats.coco import is_damaged
 
     return bool(_LISTS.search(head)) and is_damaged(path)

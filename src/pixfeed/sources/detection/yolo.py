@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 _LABEL_FOLDERS = ("labels", "yolo")
 _NO_LABELS = ("classes.txt", "readme.txt")
-_ROW = re.compile(
-    rb"(^|[\r\n])[\x80-\xff]{0,3}[ \t]*(\d+(\.0*)?([ \t]+-?[\d.][\d.,e+-]*){4}|[\w-]+([ \t,;]+[01]?\.\d+){4})"
-)
+_LINE_START = rb"(^|[\r\n])[\x80-\xff]{0,3}[ \t]*"
+_ROW = re.compile(_LINE_START + rb"\d+(\.0*)?([ \t]+-?[\d.][\d.,e+-]*){4}")
+_MISSPELT_ROW = re.compile(_LINE_START + rb"[\w-]+([ \t,;]+[01]?\.\d+){4}")  # with commas, or a name for its class
 _CONFIG_KEYS = re.compile(rb"(^|[\r\n])[\x80-\xff]{0,3}[\"']?(names|nc)[\"']? *:", re.IGNORECASE)
 _HEAD_BYTES = 256
 
@@ -64,11 +64,19 @@ def is_folder(folder: Path, names: list[str]) -> bool:
 def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
     for name in [name for name in names if name.endswith(".txt")][:64]:
         with suppress(DataError):
-            # Also under a header, with commas or with names for classes, which are then refused instead of passed over.
-            if _ROW.search(common.glimpse(folder / name, 1 << 20)[:_HEAD_BYTES]):
+            # Also under a header or misspelt, which is then refused instead of passed over.
+            if _ROW.search(head := common.glimpse(folder / name, 1 << 20)[:_HEAD_BYTES]):
+                return True
+            if _MISSPELT_ROW.search(head) and _is_placed_like_labels(folder, name, names):
                 return True
     inner = [folder / name for name in names if "." not in name][:16] if depth else []
     return any(_holds_labels(place, common.entries(place), depth - 1) for place in inner)
+
+
+def _is_placed_like_labels(folder: Path, name: str, names: list[str]) -> bool:
+    """A table of scores beside the class folders is not."""
+    has_photo = any(other.startswith(name[:-3]) and has_image_extension(other) for other in names)
+    return has_photo or any(part.lower() in _LABEL_FOLDERS for part in folder.parts[-2:])
 
 
 def _mirror(folder: Path, olds: tuple[str, ...], news: tuple[str, ...]) -> Path | None:

@@ -144,5 +144,10 @@ def test_slips_are_explained_in_the_commands_terms(run, line, message):
     assert message in run(*line.split()).error
 
 
+def test_a_columns_position_is_named_as_an_option(run, tmp_path):
+    (tmp_path / "list.tsv").write_text("photo.jpg\tcat\t3\n")
+    assert "as in --labels 1, or pass --no-labels" in run("pack", "list.tsv", "out.rec").error
+
+
 def test_help_is_also_a_word(run):
     assert run("help", "stats") == run("stats", "--help") and "..." not in run("help").out.partition("Commands:")[2]

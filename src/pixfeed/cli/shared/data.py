@@ -56,7 +56,7 @@ class Data:
                 except pf.DataError, TypeError, ValueError:
                     raise error from None
                 reason = str(error).partition(". ")[0]
-        note(f"{reason}. Taking all {counted(len(source), 'image')}, without labels.")
+        note(f"{reason}. Taking {'all ' * (len(source) > 1)}{counted(len(source), 'image')}, without labels.")
         return source
 
     def _options(self) -> dict[str, Any]:

@@ -8,6 +8,8 @@ _OPTIONS = {
     'on_error="skip"': "--on-error skip",
     'split="all"': "--split all",
     'format="yolo"': "--option format=yolo",
+    "ignore=-1": "--option ignore=-1",
+    "ignore=255": "--option ignore=255",
     "split=": "--split",
     "labels=": "--labels",
     "classes=": "--classes",
@@ -17,7 +19,7 @@ _OPTIONS = {
 }
 # Only whole words, so that a folder called `labels=2` keeps its name.
 _ARGUMENT = re.compile(rf"(?<![^\s(])({'|'.join(map(re.escape, _OPTIONS))})(?![^\s.,;:)?])")
-_GIVEN = re.compile(r"(?<![^\s(])(labels|split)=(?=')")  # as in labels='breed'
+_GIVEN = re.compile(r"(?<![^\s(])(labels|split)=(?='|(?<=as in labels=))")  # as in labels='breed'
 
 
 def in_command_terms(message: str) -> str:

@@ -170,7 +170,7 @@ def _matched(source: Source, masks: list[str], origin: str) -> PathTable:
 
 
 def _stems(paths: list[str]) -> list[str]:
-    return [path.rpartition(os.sep)[2].rsplit(".", 1)[0] for path in paths]
+    return [os.path.basename(path).rsplit(".", 1)[0] for path in paths]
 
 
 def _unsuffixed(stems: list[str]) -> list[str]:
@@ -183,5 +183,5 @@ def _unsuffixed(stems: list[str]) -> list[str]:
 
 def _places(path: str, name: str) -> list[tuple[str, ...]]:
     """The name after ever fewer of the three folders above it."""
-    above = path.split(os.sep)[-4:-1]
+    above = path.replace(os.sep, "/").split("/")[-4:-1]
     return [(*above[first:], name) for first in range(len(above) + 1)]

@@ -51,9 +51,10 @@ class PathTable:
         """These files, whole."""
         starts, ends = self.bounds[:-1][indices], self.bounds[1:][indices]
         root, text, slash = self.root, self.text, ord("/")
-        paths = [
-            text[start:end] if text[start] == slash else root + text[start:end]
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True)
-        ]
+        bounds = zip(starts.tolist(), ends.tolist(), strict=True)
+        if os.name == "posix":  # This is `join`, without a call for each path.
+            paths = [text[start:end] if text[start] == slash else root + text[start:end] for start, end in bounds]
+        else:
+            paths = [os.path.join(root, text[start:end]) for start, end in bounds]
         lengths = np.fromiter(map(len, paths), np.int64, len(paths))
         return FileRanges(np.frombuffer(bytearray().join(paths), np.uint8), np.cumsum(lengths) - lengths)

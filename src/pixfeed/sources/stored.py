@@ -1,6 +1,7 @@
 """The forms in which a source hands samples to the renderer. Each describes several samples at once."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ class FileChanged(DataError):
 
 def stamp_of(status: os.stat_result) -> int:
     """A number that changes when a file is written or replaced, and is never 0. No program can set a ctime back."""
-    return (status.st_ctime_ns + 3 * status.st_mtime_ns + 5 * status.st_size) % (1 << 62) + 1
+    changed = 0 if sys.platform == "win32" else status.st_ctime_ns  # There, `stat` and `fstat` give different ones.
+    return (changed + 3 * status.st_mtime_ns + 5 * status.st_size) % (1 << 62) + 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -222,7 +222,7 @@ def _read(
     left, photos, stems, used = Leftovers(), [], [], set()
     counts, values = array("q"), array("f")
     for photo in all_photos:
-        folder, _, name = photo.rpartition(os.sep)
+        folder, name = os.path.split(photo)
         stem = name.rpartition(".")[0]
         used.add(file := label_files(folder).get(stem) or respelled(folder).get(folded(stem)))
         try:
@@ -242,7 +242,7 @@ def _read(
             f"{label_folder(Path(all_photos[0]).parent)}. For the photos alone, open their folder with labels=False."
         )
     if all(place.is_dir() for place in places):  # A list leaves photos out on purpose.
-        for folder in dict.fromkeys(photo.rpartition(os.sep)[0] for photo in all_photos):
+        for folder in dict.fromkeys(map(os.path.dirname, all_photos)):
             for file in label_files(folder).values():
                 if file not in used and os.path.basename(file).lower() not in _NO_LABELS:
                     left.orphan(file)

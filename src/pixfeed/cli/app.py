@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
-            status = _app()(arguments, prog_name="pixfeed", standalone_mode=False)
+            status = _app(arguments[0])(arguments, prog_name="pixfeed", standalone_mode=False)
         return status if isinstance(status, int) else 0
     except KeyboardInterrupt, typer.Abort:
         return INTERRUPTED
@@ -59,11 +59,11 @@ def _described(error: BaseException) -> str:
     return in_command_terms(str(error)) or type(error).__name__
 
 
-def _app() -> typer.Typer:
+def _app(first: str) -> typer.Typer:
     # Without Rich's markup, help appears sooner and "pixfeed[all]" stays text.
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_pixfeed)
-    for name in COMMANDS:
+    for name in [first] if first in COMMANDS else COMMANDS:  # The others would import their libraries for nothing.
         app.command(name)(getattr(import_module(f"pixfeed.cli.commands.{name}"), name))
     return app
 

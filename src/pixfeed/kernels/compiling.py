@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -11,6 +12,7 @@ from typing import Any, cast
 from llvmlite import binding
 from numba import config, njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # Kernels get all their memory from the caller, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": False}
@@ -21,6 +23,18 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """What `cache=True` gives, but a load does not first set up the compiler, which takes 0.3 s.
+
+    Finished kernels need none of it, since they do without Numba's runtime.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+
 class Entry:
     """A kernel that Python calls, always with the same types. It runs without the GIL, and is cached on disk."""
 
@@ -29,10 +43,9 @@ class Entry:
         # Numba names cache files after the function, watches only its own file, and does not lock them. A name for
         # each version, CPU and signature means that nothing is stale and that racing processes write the same thing.
         copy.__qualname__ = f"{function.__name__}_{variant}_{_digest()}"
-        try:
-            self.dispatcher = njit(cache=True, **_OPTIONS)(copy)
-        except RuntimeError:  # No writable cache folder: compile once in each process.
-            self.dispatcher = njit(**_OPTIONS)(copy)
+        self.dispatcher = njit(**_OPTIONS)(copy)
+        with suppress(RuntimeError):  # No writable cache folder: compile once in each process.
+            self.dispatcher._cache = _Cache(copy)
 
     def __call__(self, *arguments: Any) -> Any:
         if not self.dispatcher.overloads:

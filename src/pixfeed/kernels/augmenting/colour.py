@@ -50,6 +50,15 @@ def saturate(red: Pointer, green: Pointer, blue: Pointer, count: Value, factor: 
 
 
 @traced
+def make_grey(red: Pointer, green: Pointer, blue: Pointer, count: Value, half: Value) -> None:
+    """`saturate` with a factor of 0, for a `count` of whole vectors."""
+    for x in loop(0, count, LANES):
+        grey = _grey([floats(plane, x) for plane in (red, green, blue)], half).clamp(0, 255).to(np.uint8)
+        for plane in (red, green, blue):
+            plane.store(x, grey)
+
+
+@traced
 def turn_hue(red: Pointer, green: Pointer, blue: Pointer, count: Value, sixths: Value) -> None:
     """`sixths` is from 0 to 6. Hues are counted in sixths of a turn times the chroma, which spares all division."""
     for x in loop(0, count, LANES):

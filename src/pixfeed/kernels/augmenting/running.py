@@ -22,7 +22,9 @@ def _recolour(planes: Pointer, canvas: Any, operation: Any, work: Pointer) -> No
         mean = colour.sum_of_greys(red, green, blue, count, half) / count if code == codes.CONTRAST else 0.0
         colour.scale(planes, colours * count, amount, (1 - amount) * mean + half)
     elif code == codes.SATURATION and colours == 3:
-        colour.saturate(red, green, blue, count, amount, half)
+        done = 0 if amount else count & -codes.LANES
+        colour.make_grey(red, green, blue, done, half)
+        colour.saturate(red + done, green + done, blue + done, count - done, amount, half)
     elif code == codes.HUE and colours == 3:
         colour.turn_hue(red, green, blue, count, 6 * (amount + (amount < 0)))
     elif code == codes.SHIFT_HLS:

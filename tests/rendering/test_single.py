@@ -93,3 +93,24 @@ def test_a_huge_jpeg_is_refused_from_its_header():
     data[at : at + 4] = (60_000).to_bytes(2) * 2
     with pytest.raises(pf.DataError, match="above the limit of 250,000,000"):
         TRAINING(data)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        pf.Recipe(dtype="uint8", layout="HWC", exif=False),
+        pf.Recipe(pf.Resize(40), pf.CenterCrop(45), pf.Normalize((0.1, 0.2, 0.3), 0.5), channels="BGR"),
+        pf.Recipe(pf.Letterbox(50), pf.RandomVerticalFlip(1), dtype="float16", channels="gray"),
+        pf.Recipe(pf.Resize((20, 30)), pf.Normalize(texture(20, 30).transpose(2, 0, 1), scale=1), channels="RGB"),
+        pf.Recipe(pf.RandomSolarize(100, 1), pf.Resize(30), channels="RGBA"),
+    ],
+    ids=repr,
+)
+def test_plans_that_are_kept_by_size_give_what_fresh_ones_do(tmp_path, recipe):
+    for height, width, orientation in [(60, 90, 1), (60, 90, 6), (90, 60, 1), (90, 60, 8), (60, 90, 3)] * 2:
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        (path := tmp_path / "photo.jpg").write_bytes(data := encode(texture(height, width), exif=exif))
+        expected = recipe(data, seed=0)  # A seed always plans afresh.
+        for result in recipe(path), recipe(data):
+            np.testing.assert_array_equal(result, expected, strict=True)

@@ -1,6 +1,7 @@
 """Runs a plan's passes."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records, Workspace
+
+_in_record_order = itemgetter(*records.PASS.names or ())
 
 
 def rasters(addresses: Any, shapes: Any, strides: Any, count: int) -> Records:
@@ -44,36 +47,23 @@ def run_passes(
     Return what a user's function raised, by position.
     """
     raised: dict[int, Raised] = {}
-    count, stored, source = plan.channel_count, images, None
+    count, stored = plan.channel_count, images
     for number, view in enumerate(plan.passes):
         is_last, makes_floats = view is plan.passes[-1], floats or view.affine is not None
-        dtype = recipe.dtype if is_last else "float32" if makes_floats else "uint8"
+        settings = settings_of(plan, view, recipe, floats, stream)
         if is_last:
             images["out"] = out
         else:
-            sizes = count * _largest_areas(view)
+            sizes, dtype = count * _largest_areas(view), records.DTYPES[settings["dtype"][0]]
             length, starts = (int(sizes.sum()) + LANES) * np.dtype(dtype).itemsize, sizes.cumsum() - sizes
             # A user's function may keep what it is given, so edits get memory of their own.
             room = np.empty(length, np.uint8) if view.holds(Edit) else workspace.room(number % 2, length)
             between = room[:length].view(dtype)
             images["out"] = address_of(between) + starts * between.itemsize
-        terms = _terms(view, count)
+        terms = terms_of(view, count)
         images["terms"] = address_of(terms) + (np.arange(len(images)) * terms[0].nbytes if len(terms) > 1 else 0)
-        settings = {
-            "antialias": not view.resampling or view.resampling[1],
-            "pad_mode": records.PAD_MODES.index(view.padding[0]) if view.padding else records.CONSTANT,
-            "channels": count,
-            "to_gray": recipe.channels == "gray",
-            "reverse_channels": recipe.channels == "BGR" and source is None,
-            "dtype": records.DTYPES.index(dtype),
-            "interleaved": recipe.layout == "HWC" if is_last else view.holds(Edit),
-            "unchanged": dtype == "uint8" and not makes_floats,
-            "stream": stream and is_last,
-            "pads_last": view.pads_last,
-            "bias_plane": _place_bias_image(view, images),
-        }
-        shared = np.array([tuple(settings[name] for name in records.PASS.names or ())], records.PASS)
-        workspace.draw(images, view.views(), shared, floats)
+        _place_bias_image(view, images)
+        workspace.draw(images, view.views(), settings, floats)
         if is_last:
             if view.edits:
                 _operate(view, images["out"], settings, recipe, False, workspace)
@@ -93,6 +83,27 @@ def run_passes(
     return raised
 
 
+def settings_of(plan: Plan, view: Pass, recipe: BaseRecipe, floats: bool, stream: bool) -> Records:
+    """What the images of one of the plan's passes share. `floats` says what that pass is given."""
+    is_last, makes_floats = view is plan.passes[-1], floats or view.affine is not None
+    dtype = recipe.dtype if is_last else "float32" if makes_floats else "uint8"
+    bias_image = view.affine.image if view.affine else None
+    settings = {
+        "antialias": not view.resampling or view.resampling[1],
+        "pad_mode": records.PAD_MODES.index(view.padding[0]) if view.padding else records.CONSTANT,
+        "channels": plan.channel_count,
+        "to_gray": recipe.channels == "gray",
+        "reverse_channels": recipe.channels == "BGR" and view is plan.passes[0],
+        "dtype": records.DTYPES.index(dtype),
+        "interleaved": recipe.layout == "HWC" if is_last else view.holds(Edit),
+        "unchanged": dtype == "uint8" and not makes_floats,
+        "stream": stream and is_last,
+        "pads_last": view.pads_last,
+        "bias_plane": 0 if bias_image is None else bias_image[0].size,
+    }
+    return np.array([_in_record_order(settings)], records.PASS)
+
+
 def _largest_areas(view: Pass) -> Any:
     """Operations work in place, so an image needs room for each size that it goes through."""
     areas = view.size[:, 0] * view.size[:, 1]
@@ -103,7 +114,7 @@ def _largest_areas(view: Pass) -> Any:
 
 
 def _operate(
-    view: Pass, addresses: Any, settings: dict[str, Any], recipe: BaseRecipe, floats: bool, workspace: Workspace
+    view: Pass, addresses: Any, settings: Records, recipe: BaseRecipe, floats: bool, workspace: Workspace
 ) -> None:
     table = np.zeros((len(addresses), len(view.edits)), OPERATION)
     for column, operation in zip(table.T, view.edits, strict=True):
@@ -111,7 +122,8 @@ def _operate(
         column["values"][:, : np.shape(operation.values)[-1]] = operation.values
         if operation.constants is not None:
             column["constants"] = address_of(operation.constants)
-    canvas = settings["channels"], recipe.channels == "BGR", settings["dtype"], settings["interleaved"]
+    shared = settings[0]
+    canvas = shared["channels"], recipe.channels == "BGR", shared["dtype"], shared["interleaved"]
     workspace.operate(addresses.copy(), view.size.copy(), table, np.array([canvas], CANVAS), floats)
 
 
@@ -136,7 +148,7 @@ def _edited(arrays: list[NDArray[Any]], view: Pass, declined: set[int], raised: 
     return arrays
 
 
-def _terms(view: Pass, count: int) -> NDArray[np.float32]:
+def terms_of(view: Pass, count: int) -> NDArray[np.float32]:
     """(1 or samples, channels, 4)"""
     affine = view.affine or Affine(1, 0)
     terms = np.empty(
@@ -147,14 +159,13 @@ def _terms(view: Pass, count: int) -> NDArray[np.float32]:
     return terms
 
 
-def _place_bias_image(view: Pass, images: Records) -> int:
-    """Point each image at the value that belongs to its output's corner. Return the size of a channel."""
+def _place_bias_image(view: Pass, images: Records) -> None:
+    """Point each image at the value that belongs to its output's corner."""
     if view.affine is None or (image := view.affine.image) is None:
-        return 0
+        return
     height, width = image.shape[1:]
     top, left = np.broadcast_to(-view.image_offset, view.size.shape).T
     upside_down, mirrored = np.broadcast_to(view.image_flip, view.size.shape).T
     start = np.where(upside_down, height - 1 - top, top) * width + np.where(mirrored, width - 1 - left, left)
     images["bias_image"] = address_of(image) + start * image.itemsize
     images["bias_stride"], images["bias_step"] = np.where(upside_down, -width, width), np.where(mirrored, -1, 1)
-    return int(height * width)

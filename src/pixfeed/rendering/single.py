@@ -10,21 +10,72 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError, DecodeError
+from pixfeed.kernels import records
+from pixfeed.kernels.reading import HAS_LIBC
 from pixfeed.recipe import arguments, draws
 from pixfeed.recipe.recipe import BaseRecipe
+from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import IntoOwnArrays
+from pixfeed.rendering.stencils import Stencils
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.views import IntoViews
 from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources.arrays import image_fault
-from pixfeed.sources.stored import Encoded, FileRanges, Pixels
+from pixfeed.sources.stored import TO_THE_END, Encoded, FileRanges, Pixels
 
+KEPT_RECIPES = 8
 _FIRST = np.zeros(1, np.int64)
 _spare_workspaces: deque[Workspace] = deque(maxlen=32)
+_stencils: dict[int, tuple[BaseRecipe, Stencils | None]] = {}
 
 
 def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
+    try:
+        workspace = _spare_workspaces.pop()
+    except IndexError:
+        workspace = Workspace()
+    result = None if tracker or seed is not None else _draw_with_stencil(recipe, image, workspace)
+    if result is None:
+        return _draw_with_request(recipe, image, seed, tracker, workspace)
+    workspace.trim()
+    _spare_workspaces.append(workspace)
+    return result
+
+
+def _draw_with_stencil(recipe: BaseRecipe, image: Any, workspace: Workspace) -> NDArray[Any] | None:
+    if not isinstance(image, (str, bytes, os.PathLike)) or not (stencils := _stencils_of(recipe)):
+        return None
+    images = np.zeros(1, records.IMAGE)
+    held = np.frombuffer(image if isinstance(image, bytes) else _c_path(image), np.uint8)
+    if isinstance(image, bytes) and image:
+        images["data"], images["length"] = address_of(held), len(image)
+    elif HAS_LIBC and held.size:
+        images["path"], images["length"] = address_of(held), TO_THE_END
+    else:
+        return None
+    return stencils.draw(images, workspace)
+
+
+def _stencils_of(recipe: BaseRecipe) -> Stencils | None:
+    """By identity, since hashing a recipe is slow, and a user's function in it may have no hash."""
+    if not (known := _stencils.get(id(recipe))):
+        if len(_stencils) >= KEPT_RECIPES:
+            _stencils.clear()
+        known = _stencils[id(recipe)] = recipe, Stencils.of(recipe)  # Held, it keeps its id to itself.
+    return known[1]
+
+
+def _c_path(path: Any) -> bytearray:
+    encoded = os.fsencode(os.path.expanduser(path))
+    if b"\0" in encoded:
+        raise ValueError(f"A path cannot hold a zero byte, got {path!r:.80}")
+    return bytearray(encoded + b"\0")
+
+
+def _draw_with_request(
+    recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None, workspace: Workspace
+) -> Any:
     recipe.check_unmixed()
     if tracker and recipe.view_recipes:
         raise ValueError("Boxes and masks do not follow into views. Call the recipe, or prepare with one view's steps")
@@ -33,10 +84,6 @@ def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracke
         keys = np.array([secrets.randbits(64) if recipe.is_random else 0], np.uint64)
     else:  # What a loader with this seed does to its first sample.
         keys = draws.keys_of(draws.stream(arguments.whole_number("seed", seed, 0, 2**64 - 1), 0, draws.AUGMENT), _FIRST)
-    try:
-        workspace = _spare_workspaces.pop()
-    except IndexError:
-        workspace = Workspace()
     sink, views = IntoOwnArrays(recipe), [IntoOwnArrays(recipe) for _ in recipe.view_recipes]
     request = Request(recipe, keys, IntoViews(views) if views else sink, workspace, tracker=tracker)
     name = _render(request, image)
@@ -53,10 +100,7 @@ def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracke
 def _render(request: Request, image: Any) -> str:
     """Return what to call the image in a message."""
     if isinstance(image, str | os.PathLike):
-        path = os.fsencode(os.path.expanduser(image))
-        if b"\0" in path:
-            raise ValueError(f"A path cannot hold a zero byte, got {image!r:.80}")
-        request.render(FileRanges(np.frombuffer(path + b"\0", np.uint8), _FIRST), _FIRST)
+        request.render(FileRanges(np.frombuffer(_c_path(image), np.uint8), _FIRST), _FIRST)
         return os.fsdecode(image)
     if isinstance(image, bytes | bytearray | memoryview) or hasattr(image, "read"):
         request.render(Encoded([bytes(image.read() if hasattr(image, "read") else image)]), _FIRST)

@@ -1,5 +1,6 @@
 import copy
 import gc
+import itertools
 import os
 import pickle
 import struct
@@ -457,3 +458,21 @@ def test_bad_arguments_are_named(photos, options, message):
 def test_what_would_have_no_effect_cannot_be_set(photos, name):
     with pytest.raises(AttributeError):
         setattr(pf.Loader(photos, TRAIN, 4), name, None)
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_files_that_keep_their_size_give_their_pixels_when_that_size_changes(tmp_path, monkeypatch, batch_size):
+    limit_blocks(monkeypatch, 8 * 20 * 30 * 3)
+    paths = [tmp_path / f"{i}.jpg" for i in range(240)]
+    for i, path in enumerate(paths):
+        size = (30, 20) if 160 <= i < 164 or i >= 200 else (20, 30)
+        path.write_bytes(encode(texture(*size, seed=i), "PNG" if i % 11 == 0 else "JPEG"))
+    paths[130].write_bytes(b"")
+    recipe = pf.Recipe(dtype="uint8", layout="HWC")
+    with pf.Loader(open_paths(paths), recipe, batch_size, threads=1, on_error="skip") as loader:
+        batches = [*loader, *loader]
+    assert epoch(batches, "labels").tolist() == [i for i in range(240) if i != 130] * 2
+    for batch in batches:
+        np.testing.assert_array_equal(batch.images, [np.asarray(Image.open(paths[i])) for i in batch.indices])
+        assert batch.sizes.tolist() == [list(batch.images.shape[1:3])] * len(batch.images)
+    assert any(a.images.base is b.images.base is not None for a, b in itertools.pairwise(batches))

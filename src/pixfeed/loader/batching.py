@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
 from pixfeed.loader.batch import Batch
@@ -25,34 +26,39 @@ class Batcher:
 
     def batches(self, block: Block, order: Order, start: int, stop: int, on_failure: OnFailure) -> list[Batch]:
         """One batch, or none if all of it is skipped."""
-        valid = order.valid(start, stop)
         rows: Any = slice(start - block.start, stop - block.start)
         if block.failures and (failed := [row for row in range(rows.start, rows.stop) if row in block.failures]):
             for row in failed:
                 report(self.data, int(block.indices[row]), block.failures[row], on_failure)
-            kept = np.setdiff1d(np.arange(rows.start, rows.stop), failed)
-            rows, valid = kept, valid[kept - rows.start]
-            if not len(kept):
+            if not len(rows := np.setdiff1d(np.arange(rows.start, rows.stop), failed)):
                 return []
-        indices = block.indices[rows].copy()
-        layout, sizes = self.layout, np.empty((len(indices), 2), np.int64)
-        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        numbers, indices, labels, valid, sizes = block.columns = block.columns or self._columns(block, order)
+        indices, sizes, layout = indices[rows], sizes[rows], self.layout
         if self.shape:
-            images, sizes[:] = block.images[rows], self.shape[size_axes(layout)]
+            images = block.images[rows]
         else:
-            images = [block.images.pop(row) for row in numbers.tolist()]
-            sizes[:] = [image.shape[size_axes(layout)] for image in images]
+            images, room, axes = list(map(block.images.pop, numbers[rows].tolist())), block.room, size_axes(layout)
+            if room is not None and all(image.base is room.base for image in images):
+                images, sizes[:] = room[rows], room.shape[1:][axes]
+            else:
+                sizes[:] = [image.shape[axes] for image in images]
+                images = images if self.pad else self._stacked(images, indices)
         if self.pad:
             images = padded(images, layout, self.pad)
-        elif not self.shape:
-            images = self._stacked(images, indices)
-        labels = block.mixed.labels.pop(start - block.start) if block.mixed else self.data.labels[indices]
-        batch = Batch(images, labels, indices, valid, sizes, layout)
+        labels = block.mixed.labels.pop(start - block.start) if block.mixed else labels[rows]
+        batch = Batch(images, labels, indices, valid[rows], sizes, layout)
         if block.tracker and block.tracker.reports:
-            batch._set_boxes(block.tracker.result(numbers))
+            batch._set_boxes(block.tracker.result(numbers[rows]))
         if block.tracker and (masks := block.tracker.masks):
             batch.masks = batch_of_masks(masks.take(rows), self.pad, masks.masks.ignore)
         return [batch]
+
+    def _columns(self, block: Block, order: Order) -> tuple[NDArray[Any], ...]:
+        """Made once for all of a block's batches, which may be tiny. Each batch gets its own rows of them."""
+        count = len(block.indices)
+        sizes = np.full((count, 2), self.shape[size_axes(self.layout)] if self.shape else 0, np.int64)
+        valid = order.valid(block.start, block.start + count)
+        return np.arange(count), block.indices.copy(), self.data.labels[block.indices], valid, sizes
 
     def _stacked(self, images: list[Any], indices: Any) -> Any:
         for image, index in zip(images, indices.tolist(), strict=True):

@@ -128,7 +128,7 @@ class Crew:
         return sum((Counter(dict(workspace.tally)) for workspace in self._workspaces), Counter())
 
     def submit(self, work: Callable[[Workspace, Callable[[], bool]], None]) -> Task:
-        self._check_not_stopped()
+        self.check_not_stopped()
         self._shared.tasks.put(task := Task(work))
         self._hire(1)
         return task
@@ -136,14 +136,14 @@ class Crew:
     def wait(self, task: Task) -> None:
         """Return when the task is done, or raise what it raised."""
         while not task.running.acquire(timeout=IDLE_SECONDS / 4):
-            self._check_not_stopped()
+            self.check_not_stopped()
             self._hire(self._shared.tasks.qsize())  # A thread may have left just as work came.
         task.running.release()
-        self._check_not_stopped()  # A task that was told to give up is done, but incomplete.
+        self.check_not_stopped()  # A task that was told to give up is done, but incomplete.
         if task.error:
             raise task.error
 
-    def _check_not_stopped(self) -> None:
+    def check_not_stopped(self) -> None:
         if self._shared.stopped:
             raise RuntimeError("The loader was closed during this pass. Start a new one")
 

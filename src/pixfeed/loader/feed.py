@@ -18,6 +18,7 @@ from pixfeed.loader.crew import Crew, Task
 from pixfeed.loader.line import Line
 from pixfeed.loader.mixing import MixedBlock
 from pixfeed.loader.order import Order
+from pixfeed.loader.pool import Pool
 from pixfeed.loader.read_ahead import READER_ARENA_BYTES, Disk, ReadAhead
 from pixfeed.loader.spares import LoopWatch
 from pixfeed.loader.targets import Trackers, reads_other_files
@@ -58,19 +59,26 @@ class Feed:
         self._announcer = Announcer(settings.data)
         self.stop = weakref.finalize(self, _stop, self.crew, self._readers, self._announcer)
         self._pool = settings.pool(line.block_size, settings.allocate)
+        self._rooms: Pool | None = None
         self._trackers = Trackers(settings.data, settings.recipe, settings.shape, line.block_size)
         self._epochs: dict[int, Epoch] = {}
         self._chunks: deque[_Chunk] = deque()
         self._ahead = 0  # samples in them
+        self._done: Task | None = None  # the last that was waited for
         self._block, self._cut = self._new_block(epoch, start), 0
 
     def take(self, start: int, stop: int) -> Block:
         """Wait for the next batch, and return the block that holds it."""
+        chunk = self._chunks[0] if self._pool and self._chunks else None
+        if chunk and chunk.task is self._done and stop < chunk.block.start + chunk.stop:  # It is ready already.
+            self.crew.check_not_stopped()
+            return chunk.block
         self._top_up()
         block, reached = self._chunks[0].block, start
         while reached < stop:
             chunk = self._chunks[0]
             self.crew.wait(chunk.task)
+            self._done = chunk.task
             if (reached := block.start + chunk.stop) <= stop:
                 self._chunks.popleft()
                 self._ahead -= chunk.stop - chunk.start
@@ -135,9 +143,16 @@ class Feed:
         return self._epochs[number]
 
     def _new_block(self, number: int, start: int) -> Block:
-        epoch, size = self._epoch(number), self.line.block_size
+        epoch, line, likely = self._epoch(number), self.line, self.line.likely_shape
+        size, largest_chunk = line.settings.cuts(likely) if likely else (line.block_size, line.largest_chunk)
         images: Any = self._pool.take(self._ahead // size + 1) if self._pool else {}
-        return self._block_of(epoch, start, epoch.indices[start : start + size], images)
+        block = self._block_of(epoch, start, epoch.indices[start : start + size], images)
+        block.largest_chunk = largest_chunk
+        if likely:
+            if not self._rooms or self._rooms.shape != (size, *likely):
+                self._rooms = Pool((size, *likely), line.settings.recipe.dtype)
+            block.room = self._rooms.take(self._ahead // size + 1)
+        return block
 
     def _block_of(self, epoch: Epoch, start: int, indices: NDArray[np.int64], images: Any) -> Block:
         settings = self.line.settings
@@ -160,7 +175,7 @@ class Feed:
         line, settings = self.line, self.line.settings
         threads = self.crew.limit = settings.threads + settings.spares * self._loop.is_busy()
         count = len(self._order)
-        batches_ahead = 2 if self._pool else 1
+        batches_ahead = 1 if not self._pool and self._block.room is None else 2
         while len(self._chunks) < threads + threads // 2 + 1 or self._ahead < batches_ahead * settings.order.batch_size:
             block = self._block
             later, position = divmod(block.start + self._cut, count)
@@ -170,7 +185,7 @@ class Feed:
                 block = self._block = self._new_block(block.epoch.number + later, position)
                 self._cut = 0
             left = len(block.indices) - self._cut
-            wanted = max(min(line.chunk_size, line.largest_chunk, count / threads), 1)
+            wanted = max(min(line.chunk_size, block.largest_chunk, count / threads), 1)
             self._submit(block, self._cut, self._cut + math.ceil(left / max(round(left / wanted), 1)))
 
     def _submit(self, block: Block, start: int, stop: int) -> None:

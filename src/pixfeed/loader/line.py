@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pixfeed.loader.cache.serving import OpenCache
 
 BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
-BLOCK_SAMPLES, BLOCK_BATCHES = 64, 4  # Or up to the smaller of these, if one chunk can hold that.
+BLOCK_SAMPLES, BLOCK_BATCHES = 256, 4  # Or up to the smaller of these, if one chunk can hold that.
 CHUNK_SECONDS = 0.08  # Long enough to hide the work under the GIL, short enough to share out evenly.
 CHUNK_BYTES = 40 << 20  # of results, at most
 CHUNK_SAMPLES = 4096  # at most, since the plan of a tiny image is larger than its result
@@ -47,11 +47,24 @@ class Settings:
     cache: OpenCache | None = None  # If there is one, `data` is its.
     views: Shapes = ()
     mixer: Mixer | None = None
+    pads: bool = False
 
     def pool(self, samples: int, allocate: Allocate | None) -> Pool | ViewPools | None:
         if self.views:
             return ViewPools(samples, self.views, self.recipe.dtype, allocate)
         return Pool((samples, *self.shape), self.recipe.dtype, allocate) if self.shape else None
+
+    def cuts(self, shape: tuple[int, ...] | None) -> tuple[int, int]:
+        """The samples of a block, and the most of a chunk, for results of this shape."""
+        batch = self.order.batch_size
+        if not shape:
+            return batch * -(-OWN_ARRAYS_CHUNK // batch), OWN_ARRAYS_CHUNK
+        image_bytes = math.prod(shape) * np.dtype(self.recipe.dtype).itemsize
+        room = max(BLOCK_BYTES, min(min(BLOCK_SAMPLES, BLOCK_BATCHES * batch) * image_bytes, CHUNK_BYTES))
+        block = batch * max(room // (batch * image_bytes), 1)
+        if self.order.given is None:
+            block = min(block, len(self.order))
+        return block, min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
 
     def keys(self, stream: int, offset: int, start: int, stop: int) -> draws.Keys:
         return draws.keys_of(stream, self.order.positions(offset + start, offset + stop))
@@ -61,22 +74,14 @@ class Line:
     """What all of a loader's passes share."""
 
     def __init__(self, settings: Settings, seek_memory: int) -> None:
-        self.settings, data, order = settings, settings.data, settings.order
+        self.settings, data = settings, settings.data
         for recipe in settings.recipe.view_recipes or [settings.recipe]:
             load_kernels(recipe, data)
         if settings.mixer:
             settings.mixer.load_kernel()
-        self.block_size = order.batch_size * -(-OWN_ARRAYS_CHUNK // order.batch_size)
-        self.largest_chunk, self.chunk_bytes = OWN_ARRAYS_CHUNK, CHUNK_BYTES
-        if settings.shape:
-            image_bytes = math.prod(settings.shape) * np.dtype(settings.recipe.dtype).itemsize
-            samples = min(BLOCK_SAMPLES, BLOCK_BATCHES * order.batch_size)
-            room = max(BLOCK_BYTES, min(samples * image_bytes, CHUNK_BYTES))
-            batches = max(room // (order.batch_size * image_bytes), 1)
-            self.block_size = order.batch_size * batches
-            if order.given is None:
-                self.block_size = min(self.block_size, len(order))
-            self.largest_chunk = min(CHUNK_BYTES // image_bytes, CHUNK_SAMPLES)
+        self.block_size, self.largest_chunk = settings.cuts(settings.shape)
+        self.chunk_bytes = CHUNK_BYTES
+        self.likely_shape: tuple[int, ...] | None = None  # that of the latest results, where the steps leave it open
         wants_points = seek_memory and not data.image_shape
         self.seek_memory = SeekMemory(len(data), seek_memory, SEEK_PIXELS) if wants_points else None
         self.render = settings.cache.render if settings.cache else render_plainly

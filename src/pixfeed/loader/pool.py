@@ -18,16 +18,16 @@ class Pool:
     """It looks for unused memory when it needs some. A finaliser would swallow any Ctrl-C that came while it ran."""
 
     def __init__(self, shape: tuple[int, ...], dtype: str, allocate: Allocate | None = None) -> None:
-        self._shape, self._dtype, self._allocate = shape, np.dtype(dtype), allocate or aligned_bytes
+        self.shape, self._dtype, self._allocate = shape, np.dtype(dtype), allocate or aligned_bytes
         self._lent: list[tuple[weakref.ref[NDArray[Any]], NDArray[np.uint8]]] = []
 
     def take(self, in_flight: int) -> NDArray[Any]:
         """An array that nobody else has. `in_flight` earlier ones are still to be delivered."""
         free = next((i for i in reversed(range(len(self._lent))) if self._lent[i][0]() is None), None)
-        size = math.prod(self._shape) * self._dtype.itemsize
+        size = math.prod(self.shape) * self._dtype.itemsize
         memory = self._allocate(size) if free is None else self._lent.pop(free)[1]
         del self._lent[: -(in_flight + SPARE)]  # Older ones are the caller's for good.
         # NumPy makes every view point at the last array before a foreign buffer, so the lease outlives them all.
         lease = np.frombuffer(memory.data, self._dtype)
         self._lent.append((weakref.ref(lease), memory))
-        return lease.reshape(self._shape)
+        return lease.reshape(self.shape)

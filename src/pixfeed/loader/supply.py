@@ -126,7 +126,7 @@ class Supply:
         spares = 0 if self._threads or self._data.image_shape else spares_for(threads)
         shape = (sum(map(math.prod, self._views)),) if self._views else shape
         settings = Settings(self._data, self._recipe, shape, usual, threads, self._readers, allocate, spares)
-        settings = replace(settings, views=self._views, mixer=self._mixer)
+        settings = replace(settings, views=self._views, mixer=self._mixer, pads=bool(pad))
         if self._cache:
             from pixfeed.loader.cache.serving import OpenCache
 

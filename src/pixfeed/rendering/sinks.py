@@ -55,7 +55,7 @@ class IntoOwnArrays:
         self.images: dict[int, NDArray[Any]] = {}
         self._recipe = recipe
 
-    def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> list[int]:
+    def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> NDArray[np.int64] | list[int]:
         images = [np.empty(self._recipe.shape(size, channels), self._recipe.dtype) for size in sizes.tolist()]
         self.images.update(zip(rows.tolist(), images, strict=True))
         return list(map(address_of, images))

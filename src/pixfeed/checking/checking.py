@@ -16,10 +16,12 @@ from pixfeed.errors import DecodeError
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, Walk, sweep
 from pixfeed.recipe.passes import Pairs
+from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.preparing import holds_floats, load_kernels
 from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure
-from pixfeed.rendering.sinks import IntoOwnArrays, Rows
+from pixfeed.rendering.sinks import Rows
+from pixfeed.rendering.workspace import Workspace
 from pixfeed.sources import NO_LABEL, Source
 from pixfeed.sources import open as open_source
 from pixfeed.sources.containers.base import Container
@@ -71,19 +73,22 @@ def check(
     return report
 
 
-class _Sizes(IntoOwnArrays):
-    """Keeps only the size of each image."""
+class _Sizes:
+    """Keeps only the size of each image. All go to one place, which stays in the cache."""
 
-    is_transient = True
+    stream, is_transient = False, True
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
+    def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
+        self._itemsize, self._workspace = np.dtype(recipe.dtype).itemsize, workspace
         self.sizes: dict[int, tuple[int, int]] = {}
 
     def reserve(self, rows: Rows, sizes: Pairs, channels: int) -> list[int]:
-        self.images.clear()
         self.sizes.update(zip(rows.tolist(), map(tuple, sizes.tolist()), strict=True))
-        return super().reserve(rows, sizes, channels)
+        room = self._workspace.room("checked", int(sizes.prod(axis=1).max()) * channels * self._itemsize)
+        return [address_of(room)] * len(rows)
+
+    def filled(self, rows: Rows) -> None:
+        pass
 
 
 @dataclass(slots=True)
@@ -96,7 +101,7 @@ class _Seen:
 
 
 def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
-    sink, seen, indices = _Sizes(recipe), _Seen(), chunk.indices.tolist()
+    sink, seen, indices = _Sizes(recipe, chunk.workspace), _Seen(), chunk.indices.tolist()
     slow = set(chunk.render(recipe, sink, masks=True).slow_rows)
     if chunk.is_cancelled():
         return seen

@@ -1,5 +1,7 @@
 """Puts the commands together, and turns their errors into one line and a status."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -26,6 +28,8 @@ class _Notes(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line (by default, this process's) and return its exit status."""
+    if arguments is None:
+        atexit.register(gc.freeze)  # Collecting Numba's objects would add 0.15 s to the exit.
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if arguments[0] == "help":
         arguments = [*arguments[1:], "--help"]

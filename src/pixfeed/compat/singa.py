@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, fields
+from itertools import cycle
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,6 @@ from pixfeed.loader.cpus import checked_threads, usable_cpus
 from pixfeed.loader.pool import Pool
 from pixfeed.recipe import arguments
 from pixfeed.rendering.arrays import Floats, draw_crops
-from pixfeed.rendering.memory import aligned_bytes
 
 __all__ = ["EVAL", "TRAIN", "ImageTransformer", "crop", "mirror", "resize"]
 
@@ -108,7 +109,8 @@ class ImageTransformer:
         rows, columns = scaled[0] - size[0], scaled[1] - size[1]
         if flag == TRAIN:
             choices = (rows + 1, columns + 1, conf.vertical_mirror + 1, conf.horizontal_mirror + 1)
-            places = (self._random.random((len(stack.values), 4)) * choices).astype(np.int64)
+            draws = self._random.random(4 * len(stack.values)).tolist()  # For one image, Python is the quicker.
+            places = np.fromiter(map(mul, draws, cycle(choices)), np.int64, len(draws)).reshape(-1, 4)
         else:
             places = stack.each(rows // 2, columns // 2)
         out = self._room(stack.shape_of(size))
@@ -118,7 +120,7 @@ class ImageTransformer:
 
     def _room(self, shape: tuple[int, ...]) -> Floats:
         if shape[0] == 1:
-            return _fresh(shape)
+            return np.empty(shape, np.float32)
         pool = self._pools.pop(shape, None) or Pool(shape, "float32")  # No other thread can have it meanwhile.
         out = pool.take(0)
         self._pools = {shape: pool}
@@ -175,8 +177,9 @@ class _Stack:
         if not 2 <= given.ndim <= 4 or not given.size:
             raise ValueError(f"Expected HW, {order} or N{order} with at least one pixel, got the shape {given.shape}")
         self._rank, self._is_planar = given.ndim, order == "CHW" or given.ndim == 2
-        values = np.require(given, np.float32, ["C", "A"]).reshape((1,) * (4 - given.ndim) + given.shape)
-        self.values: Floats = values[..., None] if self._is_planar else values[:, None]
+        values = np.ascontiguousarray(given, np.float32) if given.flags.aligned else given.astype(np.float32, "C")
+        count, *image = (1,) * (4 - given.ndim) + given.shape
+        self.values: Floats = values.reshape((count, *image, 1) if self._is_planar else (count, 1, *image))
         self.size: tuple[int, int] = self.values.shape[2:4]
 
     def each(self, top: int = 0, left: int = 0, upside_down: bool = False, mirrored: bool = False) -> NDArray[np.int64]:
@@ -188,17 +191,13 @@ class _Stack:
         return (*self.values.shape[:2], *size, self.values.shape[4])
 
     def shaped(self, out: Floats) -> Floats:
-        batch = out[..., 0] if self._is_planar else out[:, 0]
-        return batch.reshape(batch.shape[-self._rank :])
+        shape = out.shape[:-1] if self._is_planar else (len(out), *out.shape[2:])
+        return out.reshape(shape[-self._rank :])
 
     def drawn(self, scaled: tuple[int, int], size: tuple[int, int], *place: Any) -> Floats:
-        out = _fresh(self.shape_of(size))
+        out = np.empty(self.shape_of(size), np.float32)
         draw_crops(self.values, scaled, self.each(*place), 1.0, out, usable_cpus() if len(out) > 1 else 1)
         return self.shaped(out)
-
-
-def _fresh(shape: tuple[int, ...]) -> Floats:
-    return aligned_bytes(4 * math.prod(shape)).view(np.float32).reshape(shape)
 
 
 def _length(name: str, given: Any, least: int = 0) -> int:

@@ -1,6 +1,7 @@
 """Resizes, crops and flips float32 arrays in one call, where planning a recipe would cost more than the pixels do."""
 
 import os
+import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -13,6 +14,19 @@ from pixfeed.rendering.sinks import STREAM_BYTES
 
 Floats = NDArray[np.float32]
 PART_BYTES = 1 << 20  # of results: less is done before a thread has woken
+
+
+class _Scratch(threading.local):
+    _kept: Floats = np.zeros(0, np.float32)
+
+    def take(self, size: int) -> Floats:
+        if self._kept.nbytes != size:
+            self._kept = aligned_bytes(size).view(np.float32)
+            self._kept.fill(0)  # Lanes past a row's end are computed too, and stray denormals would be slow.
+        return self._kept
+
+
+_scratch = _Scratch()
 
 
 def draw_crops(
@@ -30,14 +44,13 @@ def draw_crops(
     stream, size = out.nbytes > STREAM_BYTES, 4 * scratch_size(images.shape[3], *out.shape[3:])
 
     def draw(parts: Iterable[slice]) -> None:
-        scratch = aligned_bytes(size).view(np.float32)
-        scratch.fill(0)  # Lanes past a row's end are computed too, and stray denormals would be slow.
+        scratch = _scratch.take(size)
         for part in parts:
             crop_arrays(images[part], *scaled, places[part], gain, out[part], stream, scratch)
 
-    step = -(-PART_BYTES // out[0].nbytes)
+    step = -(-PART_BYTES * len(out) // out.nbytes)
     if (threads := min(threads, len(out) // step)) < 2:
-        draw([slice(None)])
+        crop_arrays(images, *scaled, places, gain, out, stream, _scratch.take(size))
         return
     # All take from one list, so that none waits for a thread that starts late or shares its core.
     parts = iter([slice(start, start + step) for start in range(0, len(out), step)])

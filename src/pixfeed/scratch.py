@@ -26,10 +26,15 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         _sweep(folder, prefix)
     scratch = Path(tempfile.mkdtemp(".partial", prefix, folder))
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.callback(_remove, scratch, os.getpid())
         with suppress(OSError):  # Some file systems have no locks.
             stack.enter_context(_locked(scratch, wait=True))
         yield scratch
+
+
+def _remove(scratch: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child leaves it to its parent.
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Looks at files, and reads and extends a loader's cache file, without the GIL. Linux only."""
+"""Looks at files, and reads and extends a loader's cache file, without the GIL. It needs POSIX."""
 
 import os
 from typing import Any
@@ -25,21 +25,23 @@ from pixfeed.kernels.simd import address_of, bytes_at, int64s_at
 
 # The file is a header, an entry for each sample, and then their contents in the order in which they came.
 HEADER_BYTES = 64
+END_WORD = 4  # of the header: how long the file has been. The words before it say what kind of file it is.
 ENTRY = np.dtype(
     [(name, "<i8") for name in ("tag", "offset", "length", "checksum")]  # The tag of an empty entry is 0.
     + [(name, "<i4") for name in ("height", "width", "channels", "source_height", "source_width", "orientation")]
     + [("seal", "<i8")]  # a checksum of the rest, since a reader may meet an entry that is half written
 )
 ENTRY_BYTES = ENTRY.itemsize
+SEAL_WORD = ENTRY_BYTES // 8 - 1
 
-INODE_WORD, AT_FDCWD, MADV_WILLNEED, F_OFD_SETLKW, F_WRLCK, F_UNLCK = 4, -100, 3, 38, 1, 2
+AT_FDCWD, MADV_WILLNEED, LOCK_EX, LOCK_UN = -100, 3, 2, 8
 WRITE_FLAGS = os.O_RDWR | getattr(os, "O_CLOEXEC", 0)
 PAGE_MASK = -(1 << 16)  # for the largest pages in use
 _STEP, _FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
 _pwrite = types.ExternalFunction("pwrite", types.intp(types.int32, types.intp, types.intp, types.int64))
 _ftruncate = types.ExternalFunction("ftruncate", types.int32(types.int32, types.int64))
-_fcntl = types.ExternalFunction("fcntl", types.int32(types.int32, types.int32, types.intp))
+_flock = types.ExternalFunction("flock", types.int32(types.int32, types.int32))
 _mincore = types.ExternalFunction("mincore", types.int32(types.intp, types.intp, types.intp))
 _madvise = types.ExternalFunction("madvise", types.int32(types.intp, types.intp, types.int32))
 
@@ -64,7 +66,10 @@ def _checksum(address: int, length: int) -> np.int64:
 
 
 def _tag_files(images: Any, tags: Any, changed: Any, scratch: Any) -> None:
-    """A tag for each range as its file is now, and the file's ctime. They stay 0 where it cannot be looked at."""
+    """A tag for each range as its file is now, and the file's ctime. They stay 0 where it cannot be looked at.
+
+    It needs `statx`.
+    """
     for i in range(len(images)):
         image, words, length = images[i], int64s_at(address_of(scratch)), 0
         began = _nanoseconds(scratch)
@@ -83,7 +88,7 @@ def _tag_files(images: Any, tags: Any, changed: Any, scratch: Any) -> None:
 @kernel
 def _read_entry(file: int, slot: int, into: int) -> bool:
     is_whole = _pread(file, into, ENTRY_BYTES, HEADER_BYTES + slot * ENTRY_BYTES) == ENTRY_BYTES
-    return bool(is_whole and int64s_at(into + ENTRY_BYTES - 8)[0] == _checksum(into, ENTRY_BYTES - 8))
+    return bool(is_whole and int64s_at(into)[SEAL_WORD] == _checksum(into, ENTRY_BYTES - 8))
 
 
 @kernel
@@ -94,11 +99,11 @@ def _is_resident(mapping: int, entry: Any, scratch: int) -> bool:
 
 
 def _find_entries(
-    file: int, slots: Any, tags: Any, entries: Any, mapping: int, mapped: int, proven: Any, scratch: Any
+    file: int, slots: Any, tags: Any, entries: Any, mapping: int, mapped: int, ask: bool, scratch: Any
 ) -> None:
     """Read each slot's entry. Its tag becomes 0 unless it is sound, within the mapping, and has the tag that is given.
 
-    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with.
+    With `ask`, the disk is asked for all their contents before any is waited for.
     """
     end = min(_lseek(file, 0, SEEK_END), mapped)
     for i in range(len(slots)):
@@ -106,14 +111,25 @@ def _find_entries(
         is_found = _read_entry(file, slots[i], address_of(entries) + i * ENTRY_BYTES) and entry.tag == tags[i]
         if not (is_found and 0 < entry.length <= end and 0 < entry.offset <= end - entry.length):
             entry.tag = 0
-        elif len(proven) and not _is_resident(mapping, entry, address_of(scratch)):
-            # All are asked for before any is waited for.
+        elif ask and not _is_resident(mapping, entry, address_of(scratch)):
             start = entry.offset & PAGE_MASK
             _madvise(mapping + start, entry.offset + entry.length - start, MADV_WILLNEED)
-    for i in range(len(slots) if len(proven) else 0):
+
+
+def _copy_contents(file: int, slots: Any, entries: Any, addresses: Any, proven: Any, scratch: Any) -> None:
+    """Read each entry's contents to its address. Its tag becomes 0 unless they are what it stands for.
+
+    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with.
+    """
+    for i in range(len(slots)):
         entry = entries[i]
-        if entry.tag and proven[slots[i]] != entry.seal:
-            if _checksum(mapping + entry.offset, entry.length) == entry.checksum:
+        is_whole = _pread(file, addresses[i], entry.length, entry.offset) == entry.length
+        # A program that writes over the file changes the entry before it reaches the contents.
+        if not (is_whole and _read_entry(file, slots[i], address_of(scratch)) and scratch[SEAL_WORD] == entry.seal):
+            entry.tag = 0
+        # A cut that a writer did not notice in time leaves zeros, up to the end of each image that it touched.
+        elif len(proven) and (proven[slots[i]] != entry.seal or not bytes_at(addresses[i])[entry.length - 1]):
+            if _checksum(addresses[i], entry.length) == entry.checksum:
                 proven[slots[i]] = entry.seal
             else:  # as after a power cut. Emptying the entry lets it be filled again.
                 entry.tag = 0
@@ -121,42 +137,49 @@ def _find_entries(
 
 
 @kernel
-def _set_lock(file: int, kind: int, scratch: int) -> bool:
-    """On the first byte. The lock belongs to this opening of the file, so it serves between threads too."""
-    words = int64s_at(scratch)
-    words[0], words[1], words[2], words[3] = kind, 0, 1, 0
-    return bool(_fcntl(file, F_OFD_SETLKW, scratch) == 0)
+def _may_grow(file: int, header: Any, end: int, scratch: Any) -> bool:
+    """In a file that was cut short, old entries would point at new contents."""
+    is_same = _pread(file, address_of(scratch), HEADER_BYTES, 0) == HEADER_BYTES
+    for i in range(END_WORD):
+        is_same &= scratch[i] == header[i]
+    return bool(is_same and scratch[END_WORD] <= end)
 
 
-def _append_entries(path: int, slots: Any, entries: Any, addresses: Any, limit: int, proven: Any, scratch: Any) -> bool:
-    """Add the contents that the file lacks, while it stays within `limit` bytes. False means that a write failed.
+def _append_entries(
+    path: int, header: Any, slots: Any, entries: Any, addresses: Any, limit: int, proven: Any, scratch: Any
+) -> bool:
+    """Add the contents that the file lacks, while it stays within `limit` bytes. False means that it cannot grow.
 
     An entry is written after its contents, so a kill at any moment leaves none that points at nothing.
     """
     for i in range(len(slots) if len(proven) else 0):
         entries[i].checksum = _checksum(addresses[i], entries[i].length)
-    file, present, is_sound = _open(path, WRITE_FLAGS), address_of(scratch), True
+    # The lock belongs to this opening of the file, so it serves between threads too.
+    file, words, is_sound = _open(path, WRITE_FLAGS), address_of(scratch), True
     if file < 0:
         return False
-    if _set_lock(file, F_WRLCK, present):
+    if _flock(file, LOCK_EX) == 0:
         end = _lseek(file, 0, SEEK_END)
+        is_sound = _may_grow(file, header, end, scratch)
         for i in range(len(slots)):
             entry, at = entries[i], address_of(entries) + i * ENTRY_BYTES
             entry.offset = (end + ALIGNMENT - 1) & -ALIGNMENT
-            is_there = _read_entry(file, slots[i], present) and scratch[0] == entry.tag
+            is_there = _read_entry(file, slots[i], words) and scratch[0] == entry.tag
             if not is_sound or entry.offset + entry.length > limit or (is_there and scratch[1] + scratch[2] <= end):
                 continue
-            entry.seal = _checksum(at, ENTRY_BYTES - 8)
+            entry.seal, scratch[0] = _checksum(at, ENTRY_BYTES - 8), entry.offset + entry.length
             is_sound = _pwrite(file, addresses[i], entry.length, entry.offset) == entry.length
-            is_sound = is_sound and _pwrite(file, at, ENTRY_BYTES, HEADER_BYTES + slots[i] * ENTRY_BYTES) == ENTRY_BYTES
             if not is_sound:
                 _ftruncate(file, end)
-            elif len(proven):
+            is_sound = is_sound and _pwrite(file, words, 8, 8 * END_WORD) == 8
+            is_sound = is_sound and _pwrite(file, at, ENTRY_BYTES, HEADER_BYTES + slots[i] * ENTRY_BYTES) == ENTRY_BYTES
+            if is_sound and len(proven):
                 proven[slots[i]] = entry.seal
             end = entry.offset + entry.length
-        _set_lock(file, F_UNLCK, present)  # Closing would not do if a fork has copied the descriptor.
+        _flock(file, LOCK_UN)  # Closing would not do if a fork has copied the descriptor.
     _close(file)
     return is_sound
 
 
-tag_files, find_entries, append_entries = Entry(_tag_files), Entry(_find_entries), Entry(_append_entries)
+tag_files, find_entries = Entry(_tag_files), Entry(_find_entries)
+copy_contents, append_entries = Entry(_copy_contents), Entry(_append_entries)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,13 @@ from loader.cache.test_results import compare, held
 from loader.helpers import CORNER, TRAIN, epoch, open_paths, write_photos
 
 import pixfeed as pf
+from pixfeed.kernels import reading
 from pixfeed.loader.cache import folder as folders
 from pixfeed.loader.cache import memory
+from pixfeed.loader.cache.pixels import KeepingRequest
 from pixfeed.loader.cache.store import Store, table_end
 
+CACHES = "*.pixfeed-cache"
 STORED = Path(__file__).parent.parent / "stored" / "cache_version_1.pixfeed-cache"
 RANK = """
 import sys, pixfeed as pf
@@ -95,7 +99,7 @@ def test_kills_while_processes_fill_one_folder(tmp_path, folder):
         for child in fills:
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
-    assert len(list(folder.iterdir())) == 1
+    assert len(list(folder.glob(CACHES))) == 1
     compare(data[:], TRAIN, folder, epochs=1, batch_size=100)
 
 
@@ -133,7 +137,7 @@ def test_the_memory_of_a_container(tmp_path):
 def test_a_damaged_file_gives_no_wrong_pixel_and_is_mended(data, folder, seed):
     compare(data, TRAIN, folder, epochs=1)
     gc.collect()
-    (file,), rng = folder.iterdir(), random.Random(seed)
+    (file,), rng = folder.glob(CACHES), random.Random(seed)
     content = bytearray(file.read_bytes())
     start = rng.randrange(24, table_end(12) if seed % 2 else len(content))
     if seed % 3 == 0:
@@ -144,13 +148,75 @@ def test_a_damaged_file_gives_no_wrong_pixel_and_is_mended(data, folder, seed):
     assert compare(data, TRAIN, folder) == 12
 
 
-@pytest.mark.parametrize("harm", [shutil.rmtree, lambda folder: os.truncate(next(folder.iterdir()), 5000)])
+@pytest.mark.parametrize("harm", [shutil.rmtree, lambda folder: os.truncate(next(folder.glob(CACHES)), 5000)])
 def test_a_folder_that_is_deleted_or_cut_short_between_epochs(data, folder, harm):
     loader = pf.Loader(data, CORNER, 4, sampler=range(12), cache=folder)
     expected = epoch(loader)
     harm(folder)
     assert np.array_equal(epoch(loader), expected)
     assert np.array_equal(epoch(loader), expected)
+
+
+def cut_and_fill_again(file, data):
+    os.truncate(file, table_end(12))
+    epoch(pf.Loader(data, CORNER, 4, sampler=range(11, 5, -1), cache=file.parent))
+
+
+def write_over(file, data):
+    """With a cache of the same samples in another order, as `cp` would."""
+    epoch(pf.Loader(data, CORNER, 1, sampler=range(11, -1, -1), threads=1, cache=file.parent / "other"))
+    shutil.copyfile(file.parent / "other" / file.name, file)
+
+
+def zero_the_end(file, data):
+    size = file.stat().st_size
+    os.truncate(file, size // 2)
+    os.truncate(file, size)
+
+
+HARMS = [lambda file, _: os.truncate(file, 0), cut_and_fill_again, write_over, zero_the_end]
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize(("owner", "moment"), [(Store, "copy"), (KeepingRequest, "draw_held")])
+def test_a_file_that_is_harmed_while_it_is_read(data, folder, monkeypatch, harm, owner, moment):
+    loader = pf.Loader(data, CORNER, 12, sampler=range(12), threads=1, cache=folder)
+    expected, usual = epoch(loader), getattr(owner, moment)
+
+    def harmed(*arguments):
+        monkeypatch.setattr(owner, moment, usual)
+        harm(next(folder.glob(CACHES)), data)
+        return usual(*arguments)
+
+    monkeypatch.setattr(owner, moment, harmed)
+    for _ in range(2):
+        assert np.array_equal(epoch(loader), expected)
+    assert getattr(owner, moment) is usual
+
+
+def test_a_file_that_was_cut_never_grows_over_its_old_entries(data, folder):
+    first, second = (pf.Loader(data, CORNER, 4, sampler=order, cache=folder) for order in (range(6), [11]))
+    epoch(second)
+    expected = epoch(first)
+    os.truncate(file := next(folder.glob(CACHES)), table_end(12))
+    epoch(second)
+    assert file.stat().st_size == table_end(12) and np.array_equal(epoch(first), expected)
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_it_works_without_what_only_linux_has(data, folder, tmp_path, monkeypatch, encoded):
+    compare(data, TRAIN, "memory", epochs=1)  # The kernels must not be compiled under the patch.
+    monkeypatch.setattr("pixfeed.loader.cache.serving.can_share_memory", bool)
+    monkeypatch.setattr(reading, "HAS_STATX", False)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert compare(data, TRAIN, pf.Cache(folder, encoded=encoded)) == 12
+    with pf.Loader(data, CORNER, 4, sampler=range(12), cache=pf.Cache(encoded=encoded)) as loader:
+        expected = epoch(loader)
+        shutil.copyfile(data[1].key, data[0].key)
+        assert np.array_equal(epoch(loader), expected[[1, *range(1, 12)]]) and loader.profile.cached_files == 11
+        assert len(list(tmp_path.glob(f".*.partial/*/{CACHES}"))) == 1
+    gc.collect()
+    assert not list(tmp_path.glob(".*.partial"))
 
 
 def test_unused_caches_make_room_and_nothing_else_is_touched(data, folder, monkeypatch):
@@ -163,7 +229,7 @@ def test_unused_caches_make_room_and_nothing_else_is_touched(data, folder, monke
         assert 0 < compare(data, others[0], cache) < 12
     gc.collect()
     assert compare(data, others[1], cache) == 12
-    assert sum(file.stat().st_size for file in folder.glob("*.pixfeed-cache")) <= 200_000
+    assert sum(file.stat().st_size for file in folder.glob(CACHES)) <= 200_000
     assert (folder / "notes.txt").read_text() == "mine"
 
 
@@ -179,7 +245,7 @@ def test_a_stored_file_of_version_1_and_a_newer_one(folder):
     folder.mkdir()
     file = Path(shutil.copy(STORED, folder))
     place = folders.Folder(folder, STORED.stem, 3, None, lambda _: False)
-    store = Store(place.file, 3, place)
+    store = Store(place, 3)
     entries = store.find(np.arange(3), np.array([5, 7, 9]))
     assert entries["tag"].tolist() == [0, 7, 0]
     (entry,) = entries[1:2][["height", "width", "channels", "source_height", "source_width", "orientation"]].tolist()

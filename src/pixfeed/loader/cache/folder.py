@@ -1,19 +1,19 @@
 """A cache in a folder, which lasts from run to run. All the cache files in the folder count against the budget."""
 
-import errno
 import fcntl
 import os
 import shutil
-import struct
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from pixfeed.atomic import NO_ROOM
 from pixfeed.loader.cache.store import is_sound, start_file
 
 SUFFIX = ".pixfeed-cache"
+USERS = ".pixfeed-users"  # an empty file, whose lock a cache's users share. The cache's own is for whoever writes.
 RESERVE, MOST_RESERVED = 0.05, 4 << 30  # of the disk, so that a checkpoint still fits
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FLAGS = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
@@ -24,10 +24,13 @@ class Folder:
 
     def __init__(self, folder: Path, key: str, count: int, budget: int | None, is_spent: Callable[[int], bool]) -> None:
         self.name, self._path, self.is_contended = str(folder), folder / f"{key}{SUFFIX}", False
+        self.path = str(self._path)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with _turn(folder):
-                self.file = self._open(count, is_spent)
+            with _turn(folder), _users(self._path) as users:
+                self.file = self._open(count, is_spent if _is_unused(users) else None)
+                fcntl.flock(users, fcntl.LOCK_SH)
+                weakref.finalize(self, os.close, os.dup(users)).atexit = False
         except OSError as error:
             if error.errno in NO_ROOM:
                 raise
@@ -36,15 +39,16 @@ class Folder:
         self._budget = budget or (disk.free + held) // 2
         self.capacity = min(2 * self._budget, disk.total)
 
-    def _open(self, count: int, is_spent: Callable[[int], bool]) -> int:
+    def _open(self, count: int, is_spent: Callable[[int], bool] | None) -> int:
         """It is made in place, not renamed: what a kill leaves of it is found unsound, and replaced."""
         with suppress(FileNotFoundError), _opened(self._path, _FLAGS) as file:
-            if is_sound(file, count, str(self._path)) and not (_is_unused(file) and is_spent(file)):
-                return _in_use(file)
-            self._path.unlink()  # Never cut it short, since a process may have it mapped.
+            if is_sound(file, count, self.path) and not (is_spent and is_spent(file)):
+                os.utime(file)
+                return os.dup(file)
+            self._path.unlink()  # Never cut it short, since a process may be reading it.
         with _opened(self._path, _FLAGS | os.O_CREAT | os.O_EXCL) as file:
             start_file(file, count)
-            return _in_use(file)
+            return os.dup(file)
 
     def limit(self, size: int, wanted: int) -> int:
         others = sorted((f for f in self._files() if f[0] != self._path), key=lambda file: file[1].st_mtime)
@@ -83,27 +87,22 @@ def _turn(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_UN)
 
 
-def _lock_second_byte(file: int, kind: int) -> None:
-    """Its users share this lock. The first byte is for whoever is writing."""
-    fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqq", kind, os.SEEK_SET, 1, 1, 0))
+def _users(path: Path) -> AbstractContextManager[int]:
+    return _opened(path.with_suffix(USERS), _FLAGS | os.O_CREAT)
 
 
-def _is_unused(file: int) -> bool:
+def _is_unused(users: int) -> bool:
     with suppress(BlockingIOError):
-        _lock_second_byte(file, fcntl.F_WRLCK)
+        fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(users, fcntl.LOCK_UN)
         return True
     return False
 
 
-def _in_use(file: int) -> int:
-    _lock_second_byte(file, fcntl.F_RDLCK)
-    os.utime(file)
-    return os.dup(file)
-
-
 def _removed_if_unused(path: Path) -> bool:
-    with suppress(OSError), _turn(path.parent), _opened(path, _FLAGS) as file:
-        if _is_unused(file):
+    with suppress(OSError), _turn(path.parent), _users(path) as users:
+        if _is_unused(users):
+            path.with_suffix(USERS).unlink()
             path.unlink()
             return True
     return False

@@ -1,7 +1,7 @@
 """A cache in memory that has no name in any file system, so that it ends with the last process that holds it.
 
 Each holder says where its descriptor is through the name of an abstract socket, which ends with the process too.
-Nothing is ever sent through those sockets.
+Nothing is ever sent through those sockets. Only Linux has all this: see `temporary.py` for other systems.
 """
 
 import ctypes
@@ -24,6 +24,10 @@ TURN_SECONDS = 5.0  # A process that waits longer for another to open the cache 
 _LIMIT_FILES = {"memory.max": ("anon", "shmem"), "memory.limit_in_bytes": ("total_rss", "total_shmem")}
 
 
+def can_share_memory() -> bool:
+    return hasattr(ctypes.CDLL(None), "memfd_create") and os.path.exists("/proc/net/unix")
+
+
 class Memory:
     name, is_disk, is_contended = "memory", False, False
 
@@ -33,7 +37,7 @@ class Memory:
             if (file := _borrow(label)) is None:
                 start_file(file := _nameless_file(label), count)
                 os.fchmod(file, 0o600)
-            self.file, notice = file, socket.socket(socket.AF_UNIX)
+            self.file, self.path, notice = file, f"/proc/self/fd/{file}", socket.socket(socket.AF_UNIX)
             weakref.finalize(self, notice.close)
             with suppress(OSError):  # A loader that had this descriptor has not been collected whole.
                 notice.bind(f"\0{label}@{os.getpid()}/{file}")

@@ -64,7 +64,7 @@ class Missing(Subset):
         is_missing, tags = ~self._is_held[indices], np.zeros(len(indices), np.int64)
         if len(unknown := indices[is_missing]):
             tags[is_missing] = now = self._tags.of(unknown)
-            is_found = self._store.find(unknown, now, prove=False)["tag"] != 0
+            is_found = self._store.find(unknown, now, is_due=False)["tag"] != 0
             self._is_held[unknown], is_missing[is_missing.copy()] = is_found, ~is_found
         return is_missing, tags
 

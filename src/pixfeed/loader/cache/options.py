@@ -1,7 +1,6 @@
 """What a user asks of a loader's cache."""
 
 import os
-import sys
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -48,8 +47,8 @@ def checked_cache(given: Any, data: Source) -> Cache | None:
     if given is None:
         return None
     cache = given if isinstance(given, Cache) else Cache(given)
-    if sys.platform != "linux":
-        raise OSError("A loader's cache needs Linux. Leave out cache")
+    if os.name != "posix":  # Windows can neither delete a file that is open nor map beyond its end.
+        raise OSError("A loader's cache works on Linux and macOS, but not on Windows. Leave out cache, or use WSL")
     if data.image_shape:
         raise ValueError("The source holds pixels already, so there is nothing to cache. Leave out cache")
     if cache.encoded and isinstance(data, EncodedItems):

@@ -11,15 +11,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.atomic import NO_ROOM
 from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES
-from pixfeed.loader.cache.folder import NO_ROOM, Folder
-from pixfeed.loader.cache.memory import Memory
+from pixfeed.loader.cache.folder import Folder
+from pixfeed.loader.cache.memory import Memory, can_share_memory
 from pixfeed.loader.cache.missing import Missing
 from pixfeed.loader.cache.options import Cache
 from pixfeed.loader.cache.pixels import Keep, KeepingRequest
 from pixfeed.loader.cache.store import Numbers, Store, table_end
 from pixfeed.loader.cache.tags import Tags, tags_for
+from pixfeed.loader.cache.temporary import Temporary
 from pixfeed.rendering.files import read_files
+from pixfeed.rendering.memory import CACHE_LINE, address_of
 from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Request
 from pixfeed.rendering.workspace import Records
@@ -29,6 +32,7 @@ from pixfeed.sources.stored import Encoded, FileRanges, Stored, parts_of
 from pixfeed.sources.windows import Windows
 
 NAMES_IN_KEY, ENTRIES_CHECKED = 64, 64
+COPY_BYTES = 8 << 20  # of contents that are copied together: few enough to be in the CPU's cache when they are drawn
 _log = logging.getLogger(__name__)
 
 
@@ -56,7 +60,7 @@ class OpenCache:
             is_held[rows] = False
         if len(rows := is_held.nonzero()[0]):
             now = self._tags.of(slots[rows])
-            is_stale = ~self._render_held(request, self._store.find(slots[rows], now), rows)
+            is_stale = ~self._render_held(request, slots[rows], now, rows)
             if len(stale := rows[is_stale]):
                 located = self._missing.locate_stale(slots[stale], now[is_stale])
                 parts += [(stale[at], part) for at, part in parts_of(located, len(stale))]
@@ -64,19 +68,44 @@ class OpenCache:
             tags[rows] = self._missing.noted_tags(slots[rows])
             request.render(self._keep_bytes(part, rows, keep, request) if self._options.encoded else part, rows)
 
-    def _render_held(self, request: Request, entries: Records, rows: Numbers) -> NDArray[np.bool_]:
+    def _render_held(self, request: Request, slots: Numbers, tags: Numbers, rows: Numbers) -> NDArray[np.bool_]:
         """Return which of them were held."""
+        entries = self._store.find(slots, tags)
         is_hit: NDArray[np.bool_] = entries["tag"] != 0
         if isinstance(request, KeepingRequest):
             shapes = np.array([entries["height"], entries["width"], entries["channels"]], np.int64)
             is_hit &= (shapes.min(axis=0) > 0) & (shapes.prod(axis=0, dtype=float) == entries["length"])
-        if len(entries := entries[is_hit]):
-            request.workspace.tally["cached"] += len(entries)
-            if isinstance(request, KeepingRequest):
-                request.draw_held(entries, self._store.address + entries["offset"], rows[is_hit])
-            else:
-                request.render(self._store.ranges(entries), rows[is_hit])
+        if not len(hits := is_hit.nonzero()[0]):
+            return is_hit
+        if isinstance(request, KeepingRequest) and (addresses := self._store.in_place(entries[hits])) is not None:
+            request.draw_held(entries[hits], addresses, rows[hits])
+        else:
+            is_hit[hits] = self._render_copies(request, slots[hits], entries[hits], rows[hits])
+        request.workspace.tally["cached"] += int(is_hit.sum())
         return is_hit
+
+    def _render_copies(self, request: Request, slots: Numbers, entries: Records, rows: Numbers) -> NDArray[np.bool_]:
+        """Return which of them were sound. The windows of one image share a copy."""
+        _, firsts, owners = np.unique(slots, return_index=True, return_inverse=True)
+        slots, entries, is_sound = slots[firsts], entries[firsts], np.ones(len(firsts), bool)
+        sizes = (entries["length"] + CACHE_LINE - 1) & -CACHE_LINE
+        starts = sizes.cumsum() - sizes
+        groups = starts // COPY_BYTES
+        for group in np.unique(groups).tolist():
+            own = (groups == group).nonzero()[0]
+            room, places = request.workspace.room("cached", int(sizes[own].sum())), starts - starts[own[0]]
+            is_sound[own] = self._store.copy(slots[own], entries[own], address_of(room) + places[own])
+            if not len(at := ((groups == group) & is_sound)[owners].nonzero()[0]):
+                continue
+            held, places = entries[owners[at]], places[owners[at]]
+            if isinstance(request, KeepingRequest):
+                request.draw_held(held, address_of(room) + places, rows[at])
+            else:
+                request.workspace.tally["reads"] += len(at)  # with no waits, as in `draw_held`
+                bounds = zip(places.tolist(), (places + held["length"]).tolist(), strict=True)
+                request.render(Encoded([room.data[start:stop] for start, stop in bounds]), rows[at])
+        request.workspace.trim_scratch()
+        return is_sound[owners]
 
     def _keep_bytes(self, part: Stored, rows: Numbers, keep: Keep, request: Request) -> Stored:
         if not isinstance(part, FileRanges | Encoded) or self._store.room(1) <= 0:
@@ -109,10 +138,11 @@ def _key(options: Cache, data: Source, images: Source, recipe: Recipe) -> str:
 
 def _open_store(options: Cache, key: str, count: int, tags: Tags) -> Store:
     place: Memory | Folder
+    in_memory = Memory if can_share_memory() else Temporary
     if options.budget and options.budget <= table_end(count):
         raise ValueError(f"budget is in bytes, and the cache's index alone takes {table_end(count):,}. Raise it")
     if not isinstance(options.place, Path):
-        place = Memory(key, count, options.budget)
+        place = in_memory(key, count, options.budget)
     else:
         try:
             place = Folder(options.place, key, count, options.budget, partial(_is_spent, count, tags))
@@ -120,13 +150,14 @@ def _open_store(options: Cache, key: str, count: int, tags: Tags) -> Store:
             if error.errno not in NO_ROOM:
                 raise
             _log.warning("There is no room for a cache in %s. All is read as usual.", options.place)
-            place = Memory(os.urandom(16).hex(), 0, 1)
-    return Store(place.file, count, place)
+            place = in_memory(os.urandom(16).hex(), 0, 1)
+    return Store(place, count)
 
 
 def _is_spent(count: int, tags: Tags, file: int) -> bool:
     """Whether most of a file is of samples that have changed since, and would keep the new ones out of the budget."""
-    entries = np.fromfile(f"/proc/self/fd/{file}", ENTRY, count, offset=HEADER_BYTES)
+    with open(file, "rb", closefd=False) as stream:
+        entries = np.fromfile(stream, ENTRY, count, offset=HEADER_BYTES)
     slots = entries["tag"].nonzero()[0]
     checked = slots[spread(len(slots), ENTRIES_CHECKED)]
     now = tags.of(checked)

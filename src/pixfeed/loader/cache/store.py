@@ -1,7 +1,7 @@
 """The file that holds a cache, in memory or on a disk. Any number of threads and processes read and extend it.
 
-It is only ever extended by `pwrite`, and only what has been written is read through the mapping. A full disk is then
-an error that a call returns, where a write to a mapping would end the process with SIGBUS.
+It is only ever extended by `pwrite`, and a file that has a name is only ever read by `pread`. A full disk, or a program
+that cuts the file short, is then an error that a call returns. Through a mapping, either would end the process.
 """
 
 import ctypes
@@ -18,15 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, find_entries
+from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, copy_contents, find_entries
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records
-from pixfeed.sources.stored import FileRanges
 
 Numbers = NDArray[np.int64]
 MAGIC, VERSION = b"pixfeed cache\n\0\0", 1
 LIMIT_SECONDS = 0.25  # for how long what is free is taken as known
-_HEADER = struct.Struct("<16sQQ")  # the magic, the version and the number of entries
+_HEADER = struct.Struct("<16sQQQ")  # the magic, the version, the number of entries, and how long the file has been
 _log = logging.getLogger(__name__)
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -40,6 +39,12 @@ _libc.munmap.argtypes = [ctypes.c_ssize_t] * 2
 class Place(Protocol):
     name: str
     is_disk: bool
+
+    file: int
+    """A descriptor, which the store takes over."""
+
+    path: str
+    """Opens the file again, unless it has been deleted or replaced."""
 
     capacity: int
     """The file is never read beyond this size."""
@@ -57,59 +62,67 @@ def table_end(count: int) -> int:
 
 def start_file(file: int, count: int) -> None:
     os.ftruncate(file, table_end(count))
-    os.pwrite(file, _HEADER.pack(MAGIC, VERSION, count), 0)
+    os.pwrite(file, _HEADER.pack(MAGIC, VERSION, count, 0), 0)
 
 
 def is_sound(file: int, count: int, name: str) -> bool:
-    magic, version, entries = _HEADER.unpack(os.pread(file, _HEADER.size, 0).ljust(_HEADER.size))
+    magic, version, entries, end = _HEADER.unpack(os.pread(file, _HEADER.size, 0).ljust(_HEADER.size))
     if magic == MAGIC and version > VERSION:
         raise DataError(
             f"{name} has version {version}, and this pixfeed reads {VERSION}. Upgrade it, or delete the file."
         )
-    return (magic, version, entries) == (MAGIC, VERSION, count) and os.fstat(file).st_size >= table_end(count)
+    is_whole = os.fstat(file).st_size >= max(table_end(count), end)
+    return is_whole and (magic, version, entries) == (MAGIC, VERSION, count)
 
 
 class Store:
-    """It takes over the descriptor. A slot is a sample's number, and its tag says which version of it is meant."""
+    """A slot is a sample's number, and its tag says which version of it is meant."""
 
-    def __init__(self, file: int, count: int, place: Place) -> None:
-        self._file, self._place = file, place
-        self._path = np.frombuffer(bytearray(f"/proc/self/fd/{file}\0".encode()), np.uint8)
-        weakref.finalize(self, os.close, file).atexit = False
+    def __init__(self, place: Place, count: int) -> None:
+        self._file, self._place = place.file, place
+        self._path = np.frombuffer(bytearray(os.fsencode(place.path) + b"\0"), np.uint8)
+        self._header = np.frombuffer(bytearray(_HEADER.pack(MAGIC, VERSION, count, 0)), np.int64)
+        weakref.finalize(self, os.close, self._file).atexit = False
         # Python's mmap cannot reach beyond the end of a file, and mapping it again would repeat every page fault.
         self._mapped = max(place.capacity, self.size, 1)
-        self.address: int = _libc.mmap(0, self._mapped, mmap.PROT_READ, mmap.MAP_SHARED, file, 0)
-        if self.address == -1:
+        self._address: int = _libc.mmap(0, self._mapped, mmap.PROT_READ, mmap.MAP_SHARED, self._file, 0)
+        if self._address == -1:
             reason = os.strerror(ctypes.get_errno())
             raise OSError(f"Cannot map {self._mapped:,} bytes of the cache in {place.name}: {reason}. Lower its budget")
-        weakref.finalize(self, _libc.munmap, self.address, self._mapped).atexit = False
+        weakref.finalize(self, _libc.munmap, self._address, self._mapped).atexit = False
         self._proven = np.zeros(count if place.is_disk else 0, np.int64)
-        self._least = table_end(count)
         self._limit, self._limit_time, self._has_failed = 0, -LIMIT_SECONDS, False
         self._refused = math.inf  # a size that the file was last not allowed to reach
         self.find(nothing := np.zeros(0, np.int64), nothing)  # The kernels load now, on the caller's thread.
+        self.copy(nothing, np.zeros(0, ENTRY), nothing)
         self._append(nothing, np.zeros(0, ENTRY), nothing)
 
     @property
     def size(self) -> int:
         return os.fstat(self._file).st_size
 
-    def find(self, slots: Numbers, tags: Numbers, prove: bool = True) -> Records:
-        """An entry for each slot, whose tag is 0 if it is not held. Only proven contents may be used."""
-        entries, proven = np.zeros(len(slots), ENTRY), self._proven if prove else self._proven[:0]
+    def find(self, slots: Numbers, tags: Numbers, is_due: bool = True) -> Records:
+        """An entry for each slot, whose tag is 0 if it is not held. `is_due` says that the contents are wanted next."""
+        entries, ask = np.zeros(len(slots), ENTRY), is_due and self._place.is_disk
         slots, tags, scratch = np.array(slots), np.array(tags), np.zeros(1, np.int64)  # always of one array type
-        find_entries(self._file, slots, tags, entries, self.address, self._mapped, proven, scratch)
+        find_entries(self._file, slots, tags, entries, self._address, self._mapped, ask, scratch)
         return entries
 
-    def ranges(self, entries: Records) -> FileRanges:
-        return FileRanges(self._path, np.zeros(len(entries), np.int64), entries["offset"], entries["length"])
+    def in_place(self, entries: Records) -> Numbers | None:
+        """The addresses of their contents, or None if they have to be copied."""
+        return None if self._place.is_disk else self._address + entries["offset"]
+
+    def copy(self, slots: Numbers, entries: Records, addresses: Numbers) -> NDArray[np.bool_]:
+        """Read the contents to these addresses. Return which of them are sound."""
+        entries, scratch = np.array(entries), np.zeros(ENTRY_BYTES, np.int64)
+        copy_contents(self._file, np.array(slots), entries, np.array(addresses), self._proven, scratch)
+        return np.not_equal(entries["tag"], 0)
 
     def room(self, wanted: int) -> int:
         """How many bytes may be added."""
-        least, size = self._least, self.size
-        self._least = max(least, size)
-        if self._has_failed or size < least:  # In a file that was cut short, old entries would point at new contents.
+        if self._has_failed:
             return 0
+        size = self.size
         was_refused = self._refused <= size + wanted  # Asking may evict other files, so each need is asked for once.
         if monotonic() - self._limit_time > LIMIT_SECONDS or (self._place.is_contended and not was_refused):
             self._limit, self._limit_time = min(self._place.limit(size, wanted), self._mapped), monotonic()
@@ -120,8 +133,9 @@ class Store:
         """Keep those that fit in what `room` last found. The entries need a tag, a length and a shape."""
         if len(slots) and not self._has_failed and not self._append(slots, entries, addresses):
             self._has_failed = True
-            _log.warning("The cache in %s cannot grow, as on a full disk. The rest is read as usual.", self._place.name)
+            why = "the disk is full, or its file was cut or deleted"
+            _log.warning("The cache in %s cannot grow: %s. The rest is read as usual.", self._place.name, why)
 
     def _append(self, slots: Numbers, entries: Records, addresses: Numbers) -> bool:
         arrays, scratch = (np.array(slots), np.array(entries), np.array(addresses)), np.zeros(ENTRY_BYTES, np.int64)
-        return bool(append_entries(address_of(self._path), *arrays, self._limit, self._proven, scratch))
+        return bool(append_entries(address_of(self._path), self._header, *arrays, self._limit, self._proven, scratch))

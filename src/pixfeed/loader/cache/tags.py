@@ -1,17 +1,19 @@
 """For each sample, a number that changes whenever its stored bytes do. 0 means that there is no telling."""
 
+import ctypes
 import hashlib
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.kernels import records
+from pixfeed.kernels import reading, records
 from pixfeed.kernels.cache import tag_files
-from pixfeed.kernels.reading import SLOTS
 from pixfeed.rendering.files import WAIT_NANOSECONDS, file_records
 from pixfeed.sources import Source
 from pixfeed.sources.base import Subset
@@ -24,7 +26,7 @@ from pixfeed.sources.remote.objects import UNKNOWN, Objects
 from pixfeed.sources.remote.store import concurrently
 from pixfeed.sources.storage import Files as Storage
 from pixfeed.sources.storage import LocalFiles
-from pixfeed.sources.stored import FileRanges
+from pixfeed.sources.stored import FileRanges, stamp_of
 
 Numbers = NDArray[np.int64]
 FILES_AT_ONCE = 4  # on each thread, when looking at a file is a round trip
@@ -89,8 +91,18 @@ class _Looker:
     @staticmethod
     def _look(images: NDArray[np.void]) -> tuple[Numbers, Numbers, int]:
         tags, changed = np.zeros((2, len(images)), np.int64)
-        tag_files(images, tags, changed, np.zeros(SLOTS, np.int64))
+        if reading.HAS_STATX:
+            tag_files(images, tags, changed, np.zeros(reading.SLOTS, np.int64))
+        else:
+            _tag_in_python(images, tags, changed)
         return tags, changed, int(np.count_nonzero(images["read_time"] > WAIT_NANOSECONDS))
+
+
+def _tag_in_python(images: NDArray[np.void], tags: Numbers, changed: Numbers) -> None:
+    for i, (address, *place) in enumerate(images[["path", "offset", "length", "stamp"]].tolist()):
+        with suppress(OSError):
+            status = os.stat(path := ctypes.string_at(address))
+            tags[i], changed[i] = _tag(path, place, status.st_ino, stamp_of(status)), status.st_ctime_ns
 
 
 def _within(files: Storage, kind: str) -> Callable[[Numbers, Numbers, Numbers], Numbers]:

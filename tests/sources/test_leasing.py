@@ -21,7 +21,7 @@ VIEWS = [lambda a: a, lambda a: a[::-1, 30:2:-2, 1:, ::-1], lambda a: a[1:, :, :
 @pytest.fixture(params=["leased", "copied"])
 def route(request, monkeypatch):
     if request.param == "copied":
-        monkeypatch.setattr(leasing, "_lease", lambda file: nullcontext(False))
+        monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

@@ -116,14 +116,15 @@ def _find_entries(
             _madvise(mapping + start, entry.offset + entry.length - start, MADV_WILLNEED)
 
 
-def _copy_contents(file: int, slots: Any, entries: Any, addresses: Any, proven: Any, scratch: Any) -> None:
-    """Read each entry's contents to its address. Its tag becomes 0 unless they are what it stands for.
+def _check_contents(file: int, slots: Any, entries: Any, addresses: Any, copy: bool, proven: Any, scratch: Any) -> None:
+    """An entry's tag becomes 0 unless its contents are at its address. With `copy`, they are read there first.
 
-    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with.
+    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with,
+    or the inverse of the one that it failed with.
     """
     for i in range(len(slots)):
         entry = entries[i]
-        is_whole = _pread(file, addresses[i], entry.length, entry.offset) == entry.length
+        is_whole = not copy or _pread(file, addresses[i], entry.length, entry.offset) == entry.length
         # A program that writes over the file changes the entry before it reaches the contents.
         if not (is_whole and _read_entry(file, slots[i], address_of(scratch)) and scratch[SEAL_WORD] == entry.seal):
             entry.tag = 0
@@ -131,9 +132,8 @@ def _copy_contents(file: int, slots: Any, entries: Any, addresses: Any, proven: 
         elif len(proven) and (proven[slots[i]] != entry.seal or not bytes_at(addresses[i])[entry.length - 1]):
             if _checksum(addresses[i], entry.length) == entry.checksum:
                 proven[slots[i]] = entry.seal
-            else:  # as after a power cut. Emptying the entry lets it be filled again.
-                entry.tag = 0
-                _pwrite(file, address_of(entries) + i * ENTRY_BYTES, 8, HEADER_BYTES + slots[i] * ENTRY_BYTES)
+            else:  # as after a power cut
+                entry.tag, proven[slots[i]] = 0, ~entry.seal
 
 
 @kernel
@@ -165,6 +165,7 @@ def _append_entries(
             entry, at = entries[i], address_of(entries) + i * ENTRY_BYTES
             entry.offset = (end + ALIGNMENT - 1) & -ALIGNMENT
             is_there = _read_entry(file, slots[i], words) and scratch[0] == entry.tag
+            is_there = is_there and not (len(proven) > 0 and proven[slots[i]] == ~scratch[SEAL_WORD])
             if not is_sound or entry.offset + entry.length > limit or (is_there and scratch[1] + scratch[2] <= end):
                 continue
             entry.seal, scratch[0] = _checksum(at, ENTRY_BYTES - 8), entry.offset + entry.length
@@ -182,4 +183,4 @@ def _append_entries(
 
 
 tag_files, find_entries = Entry(_tag_files), Entry(_find_entries)
-copy_contents, append_entries = Entry(_copy_contents), Entry(_append_entries)
+check_contents, append_entries = Entry(_check_contents), Entry(_append_entries)

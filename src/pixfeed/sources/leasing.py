@@ -35,7 +35,7 @@ class MappedFile:
             yield pixels
             return
         try:
-            with _lease(file) as is_leased:
+            with lease(file) as is_leased:
                 self.files.check(0, file)
                 yield pixels if is_leased else self._copied(pixels)
                 self.files.check(0, file)
@@ -60,7 +60,7 @@ def extent_of_row(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: in
 
 
 @contextmanager
-def _lease(file: int) -> Iterator[bool]:
+def lease(file: int) -> Iterator[bool]:
     """Whoever opens the file for writing waits until the block ends. Linux grants that to the file's owner."""
     if sys.platform != "linux":
         yield False

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from pixfeed.loader.cache import folder as folders
 from pixfeed.loader.cache import memory
 from pixfeed.loader.cache.pixels import KeepingRequest
 from pixfeed.loader.cache.store import Store, table_end
+from pixfeed.sources import leasing
 
 CACHES = "*.pixfeed-cache"
 STORED = Path(__file__).parent.parent / "stored" / "cache_version_1.pixfeed-cache"
@@ -180,6 +182,7 @@ HARMS = [lambda file, _: os.truncate(file, 0), cut_and_fill_again, write_over, z
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize(("owner", "moment"), [(Store, "copy"), (KeepingRequest, "draw_held")])
 def test_a_file_that_is_harmed_while_it_is_read(data, folder, monkeypatch, harm, owner, moment):
+    monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
     loader = pf.Loader(data, CORNER, 12, sampler=range(12), threads=1, cache=folder)
     expected, usual = epoch(loader), getattr(owner, moment)
 
@@ -192,6 +195,27 @@ def test_a_file_that_is_harmed_while_it_is_read(data, folder, monkeypatch, harm,
     for _ in range(2):
         assert np.array_equal(epoch(loader), expected)
     assert getattr(owner, moment) is usual
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_file_that_is_harmed_before_it_is_read_in_place(data, folder, harm):
+    loader = pf.Loader(data, CORNER, 12, sampler=range(12), cache=folder)
+    expected = epoch(loader)
+    harm(next(folder.glob(CACHES)), data)
+    assert np.array_equal(epoch(loader), expected)
+
+
+def test_a_writer_has_to_wait_or_the_reader_has_a_copy(data, folder, monkeypatch):
+    loader = pf.Loader(data, CORNER, 12, sampler=range(12), threads=1, cache=folder)
+    expected, usual = epoch(loader), KeepingRequest.draw_held
+
+    def cut_first(*arguments):
+        with suppress(BlockingIOError):
+            os.close(os.open(next(folder.glob(CACHES)), os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK))
+        usual(*arguments)
+
+    monkeypatch.setattr(KeepingRequest, "draw_held", cut_first)
+    assert np.array_equal(epoch(loader), expected) and loader.profile.cached_files
 
 
 def test_a_file_that_was_cut_never_grows_over_its_old_entries(data, folder):

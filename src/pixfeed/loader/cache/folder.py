@@ -14,7 +14,8 @@ from pixfeed.loader.cache.store import is_sound, start_file
 SUFFIX = ".pixfeed-cache"
 USERS = ".pixfeed-users"  # an empty file, whose lock a cache's users share. The cache's own is for whoever writes.
 RESERVE, MOST_RESERVED = 0.05, 4 << 30  # of the disk, so that a checkpoint still fits
-_FLAGS = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Folder:
@@ -41,14 +42,14 @@ class Folder:
 
     def _open(self, count: int, is_spent: Callable[[int], bool] | None) -> int:
         """It is made in place, not renamed: what a kill leaves of it is found unsound, and replaced."""
-        with suppress(FileNotFoundError), _opened(self._path, _FLAGS) as file:
+        with suppress(FileNotFoundError), _opened(self._path, _READ) as file:
             if is_sound(file, count, self.path) and not (is_spent and is_spent(file)):
                 os.utime(file)
                 return os.dup(file)
             self._path.unlink()  # Never cut it short, since a process may be reading it.
-        with _opened(self._path, _FLAGS | os.O_CREAT | os.O_EXCL) as file:
+        with _opened(self._path, _CREATE | os.O_EXCL) as file:
             start_file(file, count)
-            return os.dup(file)
+        return os.open(self._path, _READ)
 
     def limit(self, size: int, wanted: int) -> int:
         others = sorted((f for f in self._files() if f[0] != self._path), key=lambda file: file[1].st_mtime)
@@ -88,7 +89,7 @@ def _turn(folder: Path) -> Iterator[None]:
 
 
 def _users(path: Path) -> AbstractContextManager[int]:
-    return _opened(path.with_suffix(USERS), _FLAGS | os.O_CREAT)
+    return _opened(path.with_suffix(USERS), _CREATE)
 
 
 def _is_unused(users: int) -> bool:

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import logging
 import os
+from contextlib import nullcontext
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,7 @@ from pixfeed.loader.cache.folder import Folder
 from pixfeed.loader.cache.memory import Memory, can_share_memory
 from pixfeed.loader.cache.missing import Missing
 from pixfeed.loader.cache.options import Cache
-from pixfeed.loader.cache.pixels import Keep, KeepingRequest
+from pixfeed.loader.cache.pixels import GROUP_BYTES, Keep, KeepingRequest
 from pixfeed.loader.cache.store import Numbers, Store, table_end
 from pixfeed.loader.cache.tags import Tags, tags_for
 from pixfeed.loader.cache.temporary import Temporary
@@ -32,7 +33,6 @@ from pixfeed.sources.stored import Encoded, FileRanges, Stored, parts_of
 from pixfeed.sources.windows import Windows
 
 NAMES_IN_KEY, ENTRIES_CHECKED = 64, 64
-COPY_BYTES = 8 << 20  # of contents that are copied together: few enough to be in the CPU's cache when they are drawn
 _log = logging.getLogger(__name__)
 
 
@@ -60,7 +60,8 @@ class OpenCache:
             is_held[rows] = False
         if len(rows := is_held.nonzero()[0]):
             now = self._tags.of(slots[rows])
-            is_stale = ~self._render_held(request, slots[rows], now, rows)
+            with nullcontext(False) if self._options.encoded else self._store.held() as in_place:
+                is_stale = ~self._render_held(request, slots[rows], now, rows, in_place)
             if len(stale := rows[is_stale]):
                 located = self._missing.locate_stale(slots[stale], now[is_stale])
                 parts += [(stale[at], part) for at, part in parts_of(located, len(stale))]
@@ -68,7 +69,9 @@ class OpenCache:
             tags[rows] = self._missing.noted_tags(slots[rows])
             request.render(self._keep_bytes(part, rows, keep, request) if self._options.encoded else part, rows)
 
-    def _render_held(self, request: Request, slots: Numbers, tags: Numbers, rows: Numbers) -> NDArray[np.bool_]:
+    def _render_held(
+        self, request: Request, slots: Numbers, tags: Numbers, rows: Numbers, in_place: bool
+    ) -> NDArray[np.bool_]:
         """Return which of them were held."""
         entries = self._store.find(slots, tags)
         is_hit: NDArray[np.bool_] = entries["tag"] != 0
@@ -77,8 +80,10 @@ class OpenCache:
             is_hit &= (shapes.min(axis=0) > 0) & (shapes.prod(axis=0, dtype=float) == entries["length"])
         if not len(hits := is_hit.nonzero()[0]):
             return is_hit
-        if isinstance(request, KeepingRequest) and (addresses := self._store.in_place(entries[hits])) is not None:
-            request.draw_held(entries[hits], addresses, rows[hits])
+        if in_place and isinstance(request, KeepingRequest):
+            addresses, is_hit[hits] = self._store.in_place(slots[hits], entries[hits])
+            if is_hit.any():
+                request.draw_held(entries[is_hit], addresses[is_hit[hits]], rows[is_hit])
         else:
             is_hit[hits] = self._render_copies(request, slots[hits], entries[hits], rows[hits])
         request.workspace.tally["cached"] += int(is_hit.sum())
@@ -90,7 +95,7 @@ class OpenCache:
         slots, entries, is_sound = slots[firsts], entries[firsts], np.ones(len(firsts), bool)
         sizes = (entries["length"] + CACHE_LINE - 1) & -CACHE_LINE
         starts = sizes.cumsum() - sizes
-        groups = starts // COPY_BYTES
+        groups = starts // GROUP_BYTES
         for group in np.unique(groups).tolist():
             own = (groups == group).nonzero()[0]
             room, places = request.workspace.room("cached", int(sizes[own].sum())), starts - starts[own[0]]

@@ -1,7 +1,7 @@
 """The file that holds a cache, in memory or on a disk. Any number of threads and processes read and extend it.
 
-It is only ever extended by `pwrite`, and a file that has a name is only ever read by `pread`. A full disk, or a program
-that cuts the file short, is then an error that a call returns. Through a mapping, either would end the process.
+It is only ever extended by `pwrite`, and read through the mapping only while no program can cut it short. A full disk
+or a cut is then an error that a call returns, where the mapping would end the process with SIGBUS.
 """
 
 import ctypes
@@ -11,6 +11,8 @@ import mmap
 import os
 import struct
 import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 from typing import Protocol
 
@@ -18,9 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, copy_contents, find_entries
+from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, check_contents, find_entries
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records
+from pixfeed.sources import leasing
 
 Numbers = NDArray[np.int64]
 MAGIC, VERSION = b"pixfeed cache\n\0\0", 1
@@ -41,7 +44,7 @@ class Place(Protocol):
     is_disk: bool
 
     file: int
-    """A descriptor, which the store takes over."""
+    """A descriptor, which the store takes over. On a disk it only reads, since a writer would rule out leases."""
 
     path: str
     """Opens the file again, unless it has been deleted or replaced."""
@@ -108,14 +111,30 @@ class Store:
         find_entries(self._file, slots, tags, entries, self._address, self._mapped, ask, scratch)
         return entries
 
-    def in_place(self, entries: Records) -> Numbers | None:
-        """The addresses of their contents, or None if they have to be copied."""
-        return None if self._place.is_disk else self._address + entries["offset"]
+    @contextmanager
+    def held(self) -> Iterator[bool]:
+        """Whether what is found within the block can be used `in_place`. Nothing may be added within it."""
+        with ExitStack() as stack:
+            is_held = not self._place.is_disk
+            with suppress(OSError):
+                if not is_held:
+                    stack.callback(os.close, file := os.open(self._place.path, os.O_RDONLY | os.O_NONBLOCK))
+                    is_held = os.path.sameopenfile(file, self._file) and stack.enter_context(leasing.lease(file))
+            yield is_held
+
+    def in_place(self, slots: Numbers, entries: Records) -> tuple[Numbers, NDArray[np.bool_]]:
+        """The addresses of their contents, and which of those are sound."""
+        addresses = self._address + entries["offset"]
+        is_disk = self._place.is_disk
+        return addresses, self._checked(slots, entries, addresses, False) if is_disk else np.ones(len(slots), bool)
 
     def copy(self, slots: Numbers, entries: Records, addresses: Numbers) -> NDArray[np.bool_]:
         """Read the contents to these addresses. Return which of them are sound."""
+        return self._checked(slots, entries, addresses, True)
+
+    def _checked(self, slots: Numbers, entries: Records, addresses: Numbers, copy: bool) -> NDArray[np.bool_]:
         entries, scratch = np.array(entries), np.zeros(ENTRY_BYTES, np.int64)
-        copy_contents(self._file, np.array(slots), entries, np.array(addresses), self._proven, scratch)
+        check_contents(self._file, np.array(slots), entries, np.array(addresses), copy, self._proven, scratch)
         return np.not_equal(entries["tag"], 0)
 
     def room(self, wanted: int) -> int:

@@ -3,7 +3,6 @@
 import stat
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
@@ -42,20 +41,24 @@ def members(stream: BinaryIO, size: int) -> Iterator[Member]:
         yield gap(size, f"is damaged: the zip's directory lists {len(entries):,} members of {listed:,}")
 
 
-def inflate(data: bytes, length: int, checksum: int) -> bytes:
+def inflate(data: bytes, length: int, checksum: int) -> bytearray:
     """A deflated member. It never grows beyond the length that it declares."""
+    import deflate
+
     try:
-        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, length + 1)
-    except zlib.error:
-        raise DecodeError("is damaged: it cannot be inflated") from None
-    if len(inflated) != length:
+        inflated = deflate.deflate_decompress(data, length)
+    except deflate.DeflateError:
+        inflated = None
+    if inflated is None or len(inflated) != length:
         raise DecodeError(f"is damaged: it does not inflate to the {length:,} bytes that it declares")
     verify(inflated, checksum)
     return inflated
 
 
-def verify(data: bytes, checksum: int) -> None:
-    if zlib.crc32(data) != checksum:
+def verify(data: bytes | bytearray, checksum: int) -> None:
+    import deflate
+
+    if deflate.crc32(data) != checksum:
         raise DecodeError("is damaged: its bytes do not match the zip's checksum")
 
 

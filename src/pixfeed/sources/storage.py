@@ -3,7 +3,8 @@
 import mmap
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,6 +17,7 @@ from pixfeed.sources.paths import PathTable
 from pixfeed.sources.stored import CHANGED, FileChanged, FileRanges, Stored, stamp_of
 
 Numbers = NDArray[np.int64]
+Read = Callable[[int, int, int], bytes]
 _SPARSE = 32 << 10  # bytes from row to row, beyond which it pays to read only the rows
 _BUFFER = 4096  # Indexing reads a header and skips the image.
 _WINDOW = 64 << 20  # of a file that is mapped at once, since mapped pages count as the process's memory
@@ -50,6 +52,11 @@ class Files(ABC):
     @abstractmethod
     def companion(self, name: str) -> Files | None:
         """Another file in the same storage, such as an index, if it exists."""
+
+    @contextmanager
+    def reading(self) -> Iterator[Read]:
+        """`read`, for several in a row."""
+        yield self.read
 
     def blocks(self, files: NDArray[Any], offsets: Numbers, lengths: Numbers) -> Blocks | None:
         """These ranges merged into blocks, where reading them one by one is dear."""
@@ -86,9 +93,27 @@ class LocalFiles(Files):
 
     def read(self, file: int, offset: int, length: int) -> bytes:
         with self.open(file) as stream:
-            stream.seek(min(offset, self.sizes[file]))
-            data = stream.read(max(min(length, self.sizes[file] - offset), 0))
-            self.check(file, stream.fileno())
+            return self._read(stream, file, offset, length)
+
+    @contextmanager
+    def reading(self) -> Iterator[Read]:
+        """The file of the last read stays open."""
+        streams: dict[int, BinaryIO] = {}
+
+        def read(file: int, offset: int, length: int) -> bytes:
+            if file not in streams:
+                streams.clear()
+                last.close()
+                streams[file] = last.enter_context(self.open(file))
+            return self._read(streams[file], file, offset, length)
+
+        with ExitStack() as last:
+            yield read
+
+    def _read(self, stream: BinaryIO, file: int, offset: int, length: int) -> bytes:
+        stream.seek(min(offset, self.sizes[file]))
+        data = stream.read(max(min(length, self.sizes[file] - offset), 0))
+        self.check(file, stream.fileno())
         return data
 
     def open(self, file: int) -> BinaryIO:

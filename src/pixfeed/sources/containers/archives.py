@@ -36,8 +36,8 @@ class Archives(Container):
         """Like the path that the member would have if the archive were a folder."""
         return f"{self.files.names[self.ranges.files[index]]}/{self._root}{self.names[index]}"
 
-    def unwrap(self, index: int, data: bytes) -> bytes:
-        return zip_format.inflate(data, int(self._inflated[index]), int(self._checksums[index]))
+    def unwrap(self, index: int, data: bytes) -> memoryview:
+        return memoryview(zip_format.inflate(data, int(self._inflated[index]), int(self._checksums[index])))
 
     def unwrapped_lengths(self, indices: Numbers) -> NDArray[Any]:
         return self._inflated[indices]

@@ -14,7 +14,7 @@ from pixfeed.errors import DecodeError
 from pixfeed.sources.containers.index_cache import Index
 from pixfeed.sources.fetching import Fetched
 from pixfeed.sources.paths import PathTable
-from pixfeed.sources.storage import Files, Numbers
+from pixfeed.sources.storage import Files, Numbers, Read
 from pixfeed.sources.stored import Backing, Encoded, FileRanges, Parts, Stored, combined
 
 PLAIN, WRAPPED, DAMAGED = range(3)
@@ -103,7 +103,7 @@ class Container(Fetched):
         if blocks := self.files.blocks(ranges.files, ranges.offsets, lengths):
             self.fetch_in(blocks)
 
-    def unwrap(self, index: int, data: bytes) -> bytes:
+    def unwrap(self, index: int, data: bytes) -> bytes | memoryview:
         """The image file in a WRAPPED range, or a `DecodeError`."""
         raise NotImplementedError
 
@@ -117,10 +117,12 @@ class Container(Fetched):
     def verify(self, index: int, data: bytes) -> None:
         """Raise a `DecodeError` if a sample's image fails that checksum."""
 
-    def read(self, index: int) -> bytes:
+    def read(self, index: int, read: Read | None = None) -> bytes:
         """The bytes of a sample's range."""
         ranges = self.ranges
-        return self.files.read(int(ranges.files[index]), int(ranges.offsets[index]), int(ranges.lengths[index]))
+        return (read or self.files.read)(
+            int(ranges.files[index]), int(ranges.offsets[index]), int(ranges.lengths[index])
+        )
 
     def locate(self, indices: Numbers) -> Stored:
         irregular = self.ranges.forms[indices] != PLAIN
@@ -147,8 +149,9 @@ class Container(Fetched):
     def _unwrapped(self, indices: Numbers, fetched: Sequence[Item | None]) -> Stored:
         samples = list(zip(indices.tolist(), fetched, strict=True))
         if self.unwrapped_lengths(indices[self.ranges.forms[indices] == WRAPPED]).sum() <= UNWRAPPED_AT_ONCE:
-            return Encoded([self._fetch(*sample) for sample in samples])
-        later = [Encoded(_Later(partial(self._fetch, *sample))) for sample in samples]
+            with self.files.reading() as read:
+                return Encoded([self._fetch(read, *sample) for sample in samples])
+        later = [Encoded(_Later(partial(self._fetch, self.files.read, *sample))) for sample in samples]
         return Parts([(np.array([position]), part) for position, part in enumerate(later)])
 
     def _locate_plain(self, indices: Numbers) -> Stored:
@@ -157,13 +160,13 @@ class Container(Fetched):
             ranges.files[indices].astype(np.int64), ranges.offsets[indices], ranges.lengths[indices]
         )
 
-    def _fetch(self, index: int, fetched: Item | None) -> Item:
+    def _fetch(self, read: Read, index: int, fetched: Item | None) -> Item:
         if self.ranges.forms[index] == DAMAGED:
             return DecodeError(self.ranges.faults[index])
         if fetched is not None and (isinstance(fetched, Exception) or self.ranges.forms[index] == PLAIN):
             return fetched
         try:
-            return self.unwrap(index, self.read(index) if fetched is None else bytes(fetched))
+            return self.unwrap(index, self.read(index, read) if fetched is None else bytes(fetched))
         except (DecodeError, OSError) as error:
             return error
 

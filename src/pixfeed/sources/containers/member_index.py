@@ -118,7 +118,7 @@ class _Found:
             self.stream.seek(member.offset)
             data = self.stream.read(member.length)
             if member.inflated_length != NOT_DEFLATED:
-                data = inflate(data, member.inflated_length, member.checksum)
+                data = bytes(inflate(data, member.inflated_length, member.checksum))
             return int(data) if data.isdigit() and len(data) < 19 and not field else _parsed(data, field)
         except (DecodeError, ValueError, RecursionError, OverflowError) as error:
             if field and self.choice.label is True:  # Nothing says that this JSON was meant as a label.

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -42,6 +43,20 @@ def test_labels_follow_the_best_overlap(data):
     assert (batch.labels.tolist(), batch.boxes) == (windows.labels.tolist(), None)
     for ours, image, corners in zip(batch.images, windows.indices, windows.corners.astype(int), strict=True):
         np.testing.assert_allclose(ours, expected_window(PICTURES[image], corners - (0, 0, 1, 1), 16)[0], atol=1)
+
+
+def test_a_crowded_image_takes_little_memory(tmp_path):
+    """Its boxes are the pixels of a grid, so each is its own best match."""
+    (tmp_path / "a.png").write_bytes(encode(PICTURES[0], "PNG"))
+    cells = [(n % 7, n % 80, n // 80) for n in range(2000)]
+    (tmp_path / "a.txt").write_text(
+        "".join(f"{c} {(x + 0.5) / 80} {(y + 0.5) / 60} {1 / 80} {1 / 60}\n" for c, x, y in cells)
+    )
+    pf.windows((data := pf.open(tmp_path, format="yolo")), [[]], ground_truth=False)
+    tracemalloc.start()
+    windows, peak = pf.windows(data), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert windows.labels.tolist() == [label + 1 for label, _, _ in cells] and peak < 10 << 20
 
 
 def test_overlaps_equal_torchvision(data):

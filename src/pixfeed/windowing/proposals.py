@@ -15,6 +15,7 @@ from pixfeed.sources import NO_LABEL, Sample, Source
 from pixfeed.sources.windows import BACKGROUND, Thresholds, Windows
 
 CROWD_SHARE = 0.5  # A window with this much of itself inside a crowd is no background.
+PAIRS_AT_ONCE = 1 << 16  # of a window and a box. All of a crowded image's would take gigabytes.
 
 
 def windows(
@@ -83,14 +84,17 @@ def _windows_of(
     objects, classes = boxes[is_object], annotations.labels[is_object] + 1
     corners = _inside(np.concatenate([objects, corners]) if ground_truth else corners, limits)
     overlaps, labels = np.zeros(len(corners), np.float32), np.zeros(len(corners), np.int64)
-    if len(objects):
-        shared = _shared_areas(corners, objects)
-        ratios = shared / (_areas(corners)[:, None] + _areas(objects) - shared)
-        overlaps[:], labels[:] = ratios.max(axis=1), classes[ratios.argmax(axis=1)]
+    in_crowd, step = np.zeros(len(corners), bool), max(PAIRS_AT_ONCE // max(len(boxes), 1), 1)
+    for start in range(0, len(corners), step):
+        some = corners[rows := slice(start, start + step)]
+        if len(objects):
+            shared = _shared_areas(some, objects)
+            ratios = shared / (_areas(some)[:, None] + _areas(objects) - shared)
+            overlaps[rows], labels[rows] = ratios.max(axis=1), classes[ratios.argmax(axis=1)]
+        if is_crowd.any():
+            in_crowd[rows] = _shared_areas(some, boxes[is_crowd]).max(axis=1) >= CROWD_SHARE * _areas(some)
     labels = thresholds.labels(labels, overlaps)
-    if is_crowd.any():
-        in_crowd = _shared_areas(corners, boxes[is_crowd]).max(axis=1) >= CROWD_SHARE * _areas(corners)
-        labels[in_crowd & (labels == BACKGROUND)] = NO_LABEL
+    labels[in_crowd & (labels == BACKGROUND)] = NO_LABEL
     return corners.astype(np.float32), overlaps, labels
 
 

@@ -160,3 +160,15 @@ def test_spare_threads_join_only_a_default_crew_beside_a_busy_loop(tmp_path, mon
     with pf.Loader(data, TRAIN, 4, threads=threads) as loader:
         assert np.array_equal(epoch(loader), epoch(pf.Loader(data, TRAIN, 80, threads=1)))
         assert len(loader._supply.keeper.guess.crew._workspaces) == most
+
+
+@pytest.mark.parametrize(("ranks", "is_set", "warnings"), [(2, False, 1), (2, True, 0), (1, False, 0)])
+def test_a_peek_that_may_put_one_rank_out_of_step_is_told(caplog, ranks, is_set, warnings):
+    loader = pf.Loader(numbered(12), CORNER, 2, shuffle=True, rank=0, world_size=ranks)
+    for number in range(2):
+        next(iter(loader))
+        if is_set:
+            loader.set_epoch(number)
+        list(loader)
+        loader.set_epoch(0)
+    assert caplog.text.count("left a pass after one batch") == warnings

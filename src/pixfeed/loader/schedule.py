@@ -1,5 +1,6 @@
 """Which epoch comes next, in which order and for which rank, and how far the last one got."""
 
+import logging
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,8 @@ from pixfeed.loader.ranks import Ranks, found_ranks
 from pixfeed.loader.sampling import epoch_of, gives_own_share, read_epoch
 from pixfeed.loader.stretches import Stretch
 from pixfeed.recipe import draws
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,7 +36,7 @@ class Schedule:
         self, order: Order, sampler: Iterable[int] | None, source_size: int, ranks: Ranks | None, even: bool | None
     ) -> None:
         self.base, self.sampler, self._source_size, self._ranks, self._even = order, sampler, source_size, ranks, even
-        self.epoch = 0
+        self.epoch, self._has_warned = 0, False
         self._samplers_epoch: int | None = 0
         self._loaded: Place | None = None
         self._reached: tuple[Order, int, int] | None = None
@@ -71,6 +74,7 @@ class Schedule:
         told, noted = epoch_of(self.sampler), self._samplers_epoch
         if told is not None and (told != noted or type(told) is not type(noted)):
             self.set_epoch(int(told))  # The loop has called the sampler's own set_epoch, as with a DataLoader.
+        self._warn_of_a_peek()
         epoch, place = self.epoch, self._resumed() or Place(self.epoch)
         if place.epoch > epoch:
             order, start = self.order(0), self.base.samples
@@ -81,6 +85,19 @@ class Schedule:
         self.epoch, self._loaded, self._samplers_epoch = epoch + 1, None, epoch_of(self.sampler)
         self.reach(order, epoch, start)
         return order, epoch, start
+
+    def _warn_of_a_peek(self) -> None:
+        """Only a collective call could tell whether the others peeked too, and it would hang if they had not."""
+        if not self._reached or self._has_warned:
+            return
+        order, _, position = self._reached
+        if order.world_size > 1 and order.shuffle and position <= order.batch_size < len(order):
+            self._has_warned = True
+            _log.warning(
+                "Rank %d left a pass after one batch, and now starts epoch %d. Unless every rank did so, their shares "
+                "overlap. Call loader.set_epoch before each epoch.",
+                *(order.rank, self.epoch),
+            )
 
     def reach(self, order: Order, epoch: int, position: int) -> None:
         """Note that the caller has had the samples before `position`."""

@@ -3,15 +3,36 @@
 import gc
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from support import encode, texture
+from kernels.pretending import pretend
+from support import encode, texture, write_photos
+
+if __name__ == "__main__":
+    pretend(os.environ["PRETENDED_SYSTEM"])
 
 import pixfeed as pf
 
 
+def from_files(folder):
+    """A folder, and each kind of file that is written or read in a way of its own."""
+    write_photos(folder)
+    sources, recipe = {"folder": pf.open(folder / "photos/train")}, pf.Recipe(pf.CenterCrop(16), dtype="uint8")
+    for name in ("a.tar", "a.rec"):
+        pf.pack(sources["folder"], folder / name)
+        sources[name] = pf.open(folder / name)
+    np.save(folder / "a.npy", [texture(20, 20, seed=seed) for seed in range(8)])
+    sources["array"] = pf.open(folder / "a.npy")
+    recipe.save(folder / "recipe.json")
+    recipe = pf.Recipe.load(folder / "recipe.json")
+    return {f"exact {name}": next(iter(pf.Loader(data, recipe, 8))).images for name, data in sources.items()}
+
+
 def results():
-    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        found = from_files(Path(folder))
     for sampling in range(4):
         pixels = texture(93, 141, 1 if sampling == 3 else 3)
         for quality in (5, 100):

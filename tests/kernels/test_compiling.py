@@ -1,7 +1,8 @@
-"""Compiles the kernels in other processes, for other CPUs. That is slow, so each process answers several questions."""
+"""Compiles the kernels in other processes, for other CPUs and systems. That is slow, so each tests several things."""
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -37,14 +38,20 @@ def run_elsewhere(folder, install, variables, stderr):
         return {name: report[name].item() for name in ("compiled", "ir", "assembly")}
 
 
+def libc_calls(report):
+    """Where one of them is missing, compiling would abort the process."""
+    names = set(re.findall(r'^declare .*? @"?(\w+)"?\(', report["ir"].decode(), re.MULTILINE))
+    return {name for name in names if not name.startswith(("Py", "_Py", "numba_", "NRT_"))}
+
+
 @pytest.fixture
 def install(tmp_path):
     shutil.copytree(Path(pf.__file__).parent, tmp_path / "site/pixfeed", ignore=shutil.ignore_patterns("__pycache__"))
     return tmp_path / "site"
 
 
-def test_avx2_on_a_terminal_cold_and_then_warm(tmp_path, install):
-    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), **(AVX2 if HAS_AVX2 else {})}
+def test_avx2_and_macos_on_a_terminal_cold_and_then_warm(tmp_path, install):
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PRETENDED_SYSTEM": "macOS", **(AVX2 if HAS_AVX2 else {})}
     screen, terminal = pty.openpty()
     try:
         cold = run_elsewhere(tmp_path, install, variables, terminal)
@@ -62,15 +69,18 @@ def test_avx2_on_a_terminal_cold_and_then_warm(tmp_path, install):
     assert cold["compiled"] > 0 == warm["compiled"]
     assert b"shufflevector" in cold["ir"]
     assert b"llvm.x86" not in cold["ir"]
+    assert libc_calls(cold) == {"open", "close", "lseek", "pread", "clock_gettime"}
     assert not HAS_AVX2 or (b"%ymm" in cold["assembly"] and b"%zmm" not in cold["assembly"])
 
 
-def test_a_generic_cpu_with_nowhere_to_write_and_no_terminal(tmp_path, install):
+def test_a_generic_cpu_and_windows_with_nowhere_to_write_and_no_terminal(tmp_path, install):
     # Permissions do not stop root, but a file in a folder's place stops everyone.
     for module in list(install.rglob("__init__.py")):
         (module.parent / "__pycache__").touch()
     (tmp_path / "home").touch()
-    report = run_elsewhere(tmp_path, install, {"HOME": str(tmp_path / "home"), **GENERIC}, subprocess.PIPE)
+    variables = {"HOME": str(tmp_path / "home"), "PRETENDED_SYSTEM": "Windows", **GENERIC}
+    report = run_elsewhere(tmp_path, install, variables, subprocess.PIPE)
+    assert not libc_calls(report)
     assert report["compiled"] > 0
     assert b"llvm.x86" not in report["ir"]
     assert b"%ymm" not in report["assembly"]

@@ -1,6 +1,8 @@
+import tomllib
 from types import SimpleNamespace
 
 import pytest
+from support import ROOT
 
 from pixfeed import extras
 
@@ -26,3 +28,9 @@ def test_a_broken_library_is_not_called_missing(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(ModuleNotFoundError, match="'absent'"):
         extras.require("broken_library", extra="heic", purpose="This")
+
+
+def test_no_extra_has_a_marker_that_the_build_would_drop():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    own = [need for needs in project["optional-dependencies"].values() for need in needs if need.startswith("pixfeed")]
+    assert own and not [need for need in own if ";" in need]

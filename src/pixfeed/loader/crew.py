@@ -70,9 +70,11 @@ class _Shared:
     def __init__(self, size: int, is_awaited: bool) -> None:
         self.tasks: SimpleQueue[Task | None] = SimpleQueue()
         self.threads: list[threading.Thread | None] = [None] * size
+        self.serving: set[int] = set()
         self.stopped, self.process, self.is_awaited = False, os.getpid(), is_awaited
 
     def serve(self, workspace: Workspace) -> None:
+        self.serving.add(thread := threading.get_ident())
         try:
             while (task := self.tasks.get(timeout=IDLE_SECONDS)) and not self.stopped:
                 _guard.enter(self.is_awaited)
@@ -85,6 +87,8 @@ class _Shared:
                 task.running.release()
         except Empty:
             pass
+        finally:
+            self.serving.discard(thread)
 
     def stop(self) -> None:
         """This takes no lock, since the garbage collector may call it on any thread at any time."""
@@ -148,6 +152,8 @@ class Crew:
             raise RuntimeError("The loader was closed during this pass. Start a new one")
 
     def _hire(self, count: int) -> None:
+        if len(self._shared.serving) >= self.limit:
+            return
         with self._hiring:
             for i, thread in enumerate(self._shared.threads[: self.limit]):
                 if count > 0 and not (thread and thread.is_alive()):

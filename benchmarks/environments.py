@@ -35,7 +35,7 @@ ENVIRONMENTS = {
     "ray": Environment("ray[data]==2.61.0", borrows_torch=True),
     "opencv": Environment("opencv-python-headless==5.1.0.95 kornia-rs==0.2.0"),
     "dali": Environment("nvidia-dali-cuda130==2.4.0 numpy"),
-    "pycocotools": Environment("pycocotools==2.0.11"),
+    "pycocotools": Environment("pycocotools==2.0.11 pillow"),
     "spdl": Environment("spdl==0.8.0 numpy"),
     "mxnet": Environment("mxnet==1.9.1 numpy==1.23.5", python="python3.11"),  # That NumPy has no later wheel.
     "tf": Environment("tensorflow-cpu==2.22.1"),

@@ -34,4 +34,9 @@ def derived(work: str | Path, name: str, files: Sequence[str], write: Callable[[
         write(partial / name)
         (partial / name).rename(path)
         partial.rmdir()
+    if files:  # Like them, it is to be read from the page cache.
+        for part in filter(Path.is_file, [path, *path.rglob("*")]):
+            with part.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
     return path

@@ -1,15 +1,10 @@
-"""Rate, memory and time under the GIL, taken in the same way for every contender."""
+"""Rate and memory, taken in the same way for every contender."""
 
 import contextlib
-import ctypes
 import itertools
 import os
 import re
-import shutil
 import statistics
-import subprocess
-import sysconfig
-import tempfile
 import time
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
@@ -20,9 +15,6 @@ from .workloads import check_batch
 
 Batches = Generator[Any, None, None]
 Figures = dict[str, float]
-
-GIL_SAMPLES_PER_S = 500
-PR_SET_PTRACER = 0x59616D61
 
 
 def _tree() -> dict[int, float]:
@@ -113,30 +105,3 @@ def steady_figures(batches: Batches, job: Job) -> Figures:
                 memory.append(_tree_mb())
         figures = rate_figures(batches, job)
         return {**figures, "first_batch_s": first, "peak_mb": max([*memory, _tree_mb()])}
-
-
-def gil_figures(batches: Iterator[Any], job: Job) -> Figures:
-    """Microseconds under the GIL per image: the share of py-spy's samples that find it held, over the rate."""
-    spy = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
-    if spy is None:
-        raise FileNotFoundError("py-spy is missing: pip install py-spy")
-    # Where Yama is on, a process has to allow its own children to read its memory.
-    ctypes.CDLL(None).prctl(PR_SET_PTRACER, *map(ctypes.c_ulong, (os.getpid(), 0, 0, 0)))
-    duration = max(4, round(2 * job.seconds))
-    with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w+") as log:
-        options = f"--gil --nonblocking --format raw --rate {GIL_SAMPLES_PER_S} --duration {duration}"
-        command = [spy, "record", *options.split(), "--pid", str(os.getpid()), "--output", f"{folder}/stacks"]
-        images, start = 0, time.perf_counter()
-        with subprocess.Popen(command, stdout=log, stderr=log) as process:
-            # Polling holds the GIL too, so it waits until py-spy is due to end.
-            while time.perf_counter() - start < duration or process.poll() is None:
-                images += len(next(batches))
-        rate = images / (time.perf_counter() - start)
-        log.seek(0)
-        output = log.read()
-    counts = re.search(r"Samples: (\d+) Errors: (\d+)", output)
-    if counts is None:
-        raise RuntimeError(f"py-spy failed: {' '.join(output.split())[:200]}")
-    # A sample fails when a stack changes while it is read, so failures count as held.
-    held = int(counts[1]) + int(counts[2])
-    return {"gil_us": 1e6 * held / (GIL_SAMPLES_PER_S * duration) / rate, "samples_held": held, "images_per_s": rate}

@@ -129,8 +129,3 @@ def memory(job: Job) -> Figures:
         peaks.append(meters.proc_mb("/proc/self/status", "VmHWM"))
     batches.close()
     return {"peak_mb": peaks[-1], "growth_mb": peaks[-1] - peaks[2]}
-
-
-def gil(job: Job) -> Figures:
-    """Over a first epoch, which has the most to note about each file."""
-    return _measure(meters.gil_figures, _first_epochs(job), job)

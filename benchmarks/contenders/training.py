@@ -76,14 +76,3 @@ def busy_loop(job: Job) -> Figures:
             free = cpus - loop.cpu / (time.perf_counter() - loop.began)
             losses.append(1 - rates[-1] / (alone * min(free / min(job.threads, cpus), 1)))
     return {"cost": 100 * statistics.median(losses), "images_per_s": statistics.median(rates)}
-
-
-def serial_share(job: Job) -> Figures:
-    """The part of the CPU time that is spent under the GIL. Its inverse is the most cores that one process can use."""
-    with closing(_first_epochs(job) if job.variant == "first" else _later_epochs(job)) as batches:
-        next(batches)
-        began, cpu = time.perf_counter(), time.process_time()
-        figures = meters.gil_figures(batches, job)
-        cores = (time.process_time() - cpu) / (time.perf_counter() - began)
-    share = figures["gil_us"] * 1e-6 * figures["images_per_s"] / cores
-    return {**figures, "serial": 100 * share, "cores": 1 / max(share, 1e-6)}

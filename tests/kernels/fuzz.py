@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from kernels.driving import as_440, pillow_decode, plain, random_crop, run
+from kernels.fuzz_formats import CASES
 from kernels.guards import GuardedSink, GuardedWorkspace, guarded, guarded_copy
 from PIL import Image
 from recipe.random_steps import random_recipe
@@ -199,13 +200,14 @@ def recipe_case(rng, workspace, folder, counts):
 
 
 def main():
+    cases = {"jpeg": jpeg_case, "recipes": recipe_case, **CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=["jpeg", "recipes"])
+    parser.add_argument("kind", choices=cases)
     parser.add_argument("start", type=int)
     parser.add_argument("stop", type=int)
     parser.add_argument("--verbose", action="store_true")
     arguments = parser.parse_args()
-    case, workspace, counts = jpeg_case if arguments.kind == "jpeg" else recipe_case, GuardedWorkspace(), Counter()
+    case, workspace, counts = cases[arguments.kind], GuardedWorkspace(), Counter()
     faulthandler.enable()
     with tempfile.TemporaryDirectory() as folder:
         for number in range(arguments.start, arguments.stop):

@@ -47,6 +47,10 @@ class GuardedWorkspace(Workspace):
         self.arena = self._allocate(0)
         return super().read(*arguments)
 
+    def decoding_room(self, size):
+        self._decoding = self._allocate(size)
+        return self._decoding
+
     def draw(self, *arguments):
         self._scratch = self._allocate(0)
         return super().draw(*arguments)

@@ -28,6 +28,12 @@ def test_damaged_jpegs_give_pillows_pixels_or_an_error():
     assert counts["errors where Pillow has pixels"] == 0
 
 
+@pytest.mark.parametrize("kind", ["png", "multiscan", "webp", "uncompressed"])
+def test_damaged_files_of_other_formats_give_pillows_pixels_or_an_error(kind):
+    counts = fuzz(kind, 250)
+    assert min(counts["whole: fast"], counts["whole: error"]) > 30
+
+
 def test_random_recipes_stay_within_their_buffers():
     assert fuzz("recipes", 400)["images"] > 400
 

@@ -32,6 +32,7 @@ from pixfeed.sources.owners import owner_of
 from pixfeed.sources.stored import Pixels, parts_of
 from pixfeed.sources.windows import Windows
 
+FAST_FORMATS = ("JPEG", "PNG", "WebP", "BMP", "TIFF")
 NARROW_SPAN = 1 << 14
 _STORED_VALUES = DecodeOptions(value_range=(0, 65535))  # With a window, 16-bit colour is read in full.
 
@@ -102,23 +103,25 @@ class _Seen:
 
 def _look(source: Source, recipe: Recipe, chunk: Chunk) -> _Seen:
     sink, seen, indices = _Sizes(recipe, chunk.workspace), _Seen(), chunk.indices.tolist()
-    slow = set(chunk.render(recipe, sink, masks=True).slow_rows)
+    request = chunk.render(recipe, sink, masks=True)
+    others, slow = set(request.other_rows), set(request.slow_rows)
     if chunk.is_cancelled():
         return seen
     owners = {row: owner_of(source, index) for row, index in enumerate(indices) if row not in chunk.failures}
     summed = {row for row, (owner, own) in owners.items() if isinstance(owner, Container) and owner.has_checksum(own)}
     formats = dict.fromkeys(owners, "JPEG") | dict.fromkeys(_rows_of_pixels(chunk), "array")
-    for row, content in contents(chunk.stored, len(indices), (slow | summed) & owners.keys()):
+    for row, content in contents(chunk.stored, len(indices), (others | summed) & owners.keys()):
         owner, own = owners[row]
         try:
             if isinstance(content, DecodeError):
                 raise content
             if isinstance(content, bytes) and isinstance(owner, Container):
                 owner.verify(own, content)
-            if isinstance(content, bytes) and row in slow:
+            if isinstance(content, bytes) and row in others:
                 header = header_of(content)
                 formats[row] = header.format
-                seen.slow.append((indices[row], _why_slow(header, recipe)))
+                if row in slow:
+                    seen.slow.append((indices[row], _why_slow(header, recipe)))
                 if header.is_deep and (extremes := _narrow_extremes(content)):
                     seen.narrow.append((indices[row], *extremes))
         except DecodeError as error:
@@ -135,11 +138,9 @@ def _rows_of_pixels(chunk: Chunk) -> list[int]:
 
 
 def _why_slow(header: Header, recipe: Recipe) -> str:
-    if header.format != "JPEG":
+    if header.format not in FAST_FORMATS:
         return header.format
-    if header.is_progressive or header.mode == "CMYK":
-        return "progressive JPEG" if header.is_progressive else "CMYK JPEG"
-    return "JPEG under a value_range" if recipe.decoding.value_range else "JPEG with unusual sampling, coding or flaws"
+    return f"{header.format} under a value_range" if recipe.decoding.value_range else f"unusual or huge {header.format}"
 
 
 def _narrow_extremes(data: bytes) -> tuple[int, int] | None:

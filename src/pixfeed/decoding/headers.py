@@ -15,7 +15,6 @@ class Header:
     mode: str  # Pillow's
     has_alpha: bool = False
     is_deep: bool = False  # more than 8 bits a sample
-    is_progressive: bool = False
 
 
 def header_of(data: bytes) -> Header:
@@ -31,5 +30,4 @@ def header_of(data: bytes) -> Header:
     except Exception as error:  # plugins raise all kinds on bad bytes
         raise DecodeError(f"is damaged or cut short: its {name} header cannot be read") from error
     is_deep = image.mode[0] in "IF" or (name in ("PNG", "TIFF") and ";16" in str(image.tile and image.tile[0].args))
-    progressive = bool(image.info.get("progressive"))
-    return Header(name, max(image.size), image.mode, image.has_transparency_data, is_deep, progressive)
+    return Header(name, max(image.size), image.mode, image.has_transparency_data, is_deep)

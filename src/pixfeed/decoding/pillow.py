@@ -1,4 +1,4 @@
-"""Everything that the JPEG fast path leaves, as 8-bit pixels. Errors hold only the predicate: "is empty"."""
+"""Everything that the fast paths leave, as 8-bit pixels. Errors hold only the predicate: "is empty"."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,6 +1,7 @@
 """The one home of the compiler's options and cache."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +14,14 @@ from llvmlite import binding
 from numba import config, njit
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 # Kernels get all their memory from the caller, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "boundscheck": False}
+
+if hasattr(os, "register_at_fork"):  # A loader's thread may be compiling. In a child, its lock would never be released.
+    _release = global_compiler_lock.release
+    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

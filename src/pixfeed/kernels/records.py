@@ -8,8 +8,12 @@ def record(integers: str, **arrays: tuple[type, int]) -> np.dtype[np.void]:
     return np.dtype([*arrays.items(), *((name, np.int64) for name in integers.split())], align=True)
 
 
-# What has become of an image.
-UNREAD, JPEG, RASTER, DECLINED, UNREADABLE = range(5)
+# What has become of an image. From PNG on, it has to be made a RASTER before it is rendered.
+UNREAD, JPEG, RASTER, DECLINED, UNREADABLE, PNG, MULTISCAN, WEBP = range(8)
+MARGIN = 64  # bytes before and after the decoded part of a raster, which rendering may read
+BOX = record("top left bottom right")  # that part, as it is stored
+# By EXIF orientation, as bits: the upright rows or columns run against the stored ones.
+MIRRORS_ROWS, MIRRORS_COLUMNS = (sum(1 << i for i in orientations) for orientations in ((3, 4, 7, 8), (2, 3, 6, 7)))
 
 IMAGE = record(
     "state "

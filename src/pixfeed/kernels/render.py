@@ -5,7 +5,7 @@ from typing import Any
 from pixfeed.kernels.compiling import Entry, kernel
 from pixfeed.kernels.jpeg import decoder as jpeg
 from pixfeed.kernels.raster import copy_rows, to_gray
-from pixfeed.kernels.records import BICUBIC, DECLINED, JPEG, record
+from pixfeed.kernels.records import BICUBIC, DECLINED, JPEG, MIRRORS_COLUMNS, MIRRORS_ROWS, record
 from pixfeed.kernels.resampling import weights
 from pixfeed.kernels.resampling.filters import (
     DOWN_STEP,
@@ -20,8 +20,6 @@ from pixfeed.kernels.resampling.output import COPY_STEP, convert_row, copy_row, 
 from pixfeed.kernels.simd import address_of, bytes_at, fence, floats_at, int32s_at, pointer, pointer_like, traced
 
 BAND_BYTES = 1 << 17  # Enough that Huffman tables seldom leave the first cache, and a small part of the second.
-# By EXIF orientation, as bits: the upright rows or columns run against the stored ones.
-MIRRORS_ROWS, MIRRORS_COLUMNS = (sum(1 << i for i in orientations) for orientations in ((3, 4, 7, 8), (2, 3, 6, 7)))
 
 BUFFERS = record(
     "top bottom left right origin "  # the stored rectangle that is needed, and the stored column at which a band starts

@@ -131,6 +131,13 @@ class Value:
         count = _code.cttz(mask, cgutils.false_bit)
         return Value((_code.zext if self.lanes < 64 else _code.trunc)(count, _I64), np.int64)
 
+    def ones(self) -> Value:
+        """How many bits are set."""
+        return Value(_code.ctpop(self.raw), self.dtype)
+
+    def trailing_zeros(self) -> Value:
+        return Value(_code.cttz(self.raw, cgutils.false_bit), self.dtype)
+
     def byte_swapped(self) -> Value:
         return Value(_code.bswap(self.raw), self.dtype)
 
@@ -354,6 +361,8 @@ pointer = _intrinsic(lambda array: array, lambda array: _PointerType(as_dtype(ar
 pointer_like = _intrinsic(
     lambda model, address: Pointer(_code.inttoptr(address.raw, model.raw.type), model.dtype), lambda model, _: model
 )
+# Numba would compile a kernel once more for each constant that it is called with, even as a loop's first value.
+as_variable = _intrinsic(lambda number: number, lambda _: types.int64)
 address_of = _intrinsic(lambda place: place.address(), lambda _: types.int64)
 
 

@@ -11,9 +11,9 @@ class Profile:
     """Totals since the loader was made. Subtract an earlier one to get those of a stretch."""
 
     seconds: dict[str, float]
-    """Summed over the threads. "rendering" is the JPEG fast path and all resampling; "pillow" is other decoding."""
+    """Summed over the threads. "rendering" is the fast path and all resampling; "pillow" is other decoding."""
     fast_files: int
-    """How many files the JPEG fast path decoded."""
+    """How many files the fast path decoded."""
     slow_files: int
     """How many Pillow decoded."""
     waited: float

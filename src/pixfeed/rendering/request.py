@@ -23,6 +23,7 @@ from pixfeed.rendering.files import (
     tally_reads,
 )
 from pixfeed.rendering.huge import HUGE_PIXELS, Cancelled, Turn
+from pixfeed.rendering.other_formats import decoded_groups, needs_decoding, taken_by_format
 from pixfeed.rendering.passes import rasters, rasters_of, run_passes, upright_sizes
 from pixfeed.rendering.seek_points import SeekSlots
 from pixfeed.rendering.sharing import Siblings, decode_shared
@@ -65,7 +66,8 @@ class Request:
     is_cancelled: Callable[[], bool] = bool
     failures: dict[int, Failure] = field(default_factory=dict)
     tracker: Tracker | None = None  # if the samples have boxes or masks
-    slow_rows: list[int] = field(default_factory=list)  # those that Pillow decoded
+    other_rows: list[int] = field(default_factory=list)  # those that are no regular baseline JPEG
+    slow_rows: list[int] = field(default_factory=list)  # those of them that Pillow decoded
     _siblings: Siblings | None = None  # if the samples are windows
     _clock: int = field(default_factory=perf_counter_ns)
 
@@ -132,10 +134,35 @@ class Request:
                 states[states == records.JPEG] = records.DECLINED
             self._draw_all(part, rows[start:stop], only=states == records.JPEG)
             slow = start + (states != records.JPEG).nonzero()[0]
+            if len(slow):
+                self.other_rows += rows[slow].tolist()
+                if not options.value_range:
+                    slow = slow[~self._draw_other_formats(images[slow], rows[slow])]
             self.workspace.tally["fast"] += len(part) - len(slow)
             if len(slow):
                 self.draw_decoded(self._decode(images, rows, slow, fetch))
             start = stop
+
+    def _draw_other_formats(self, images: Records, rows: Rows) -> NDArray[np.bool_]:
+        """Return which of the images a fast path has drawn."""
+        options, is_drawn = self.recipe.decoding, np.zeros(len(images), bool)
+        drops_alpha = options.background is None and self.recipe.channels != "RGBA"
+        for at, own in taken_by_format(images, options.exif or bool(self.tracker), drops_alpha):
+            if self.tracker:
+                self._note_orientations(self.tracker, rows[at], own["orientation"])
+                if not options.exif:
+                    own["orientation"] = 1
+            self._lap("reading")
+            if needs_decoding(own) and (self._siblings or self.recipe.view_recipes):  # Or each would decode it again.
+                for group, whole in decoded_groups(own, None, self.workspace):
+                    self._lap("rendering")
+                    self._draw_all(whole, rows[at[group]], only=whole["state"] == records.RASTER)
+                    if self.is_cancelled():
+                        break
+            else:
+                self._draw_all(own, rows[at])
+            is_drawn[at] = own["state"] != records.DECLINED
+        return is_drawn
 
     def _decode(self, images: Records, rows: Rows, chosen: Rows, fetch: Callable[[int], Any]) -> Iterator[Decoded]:
         for i in chosen.tolist():

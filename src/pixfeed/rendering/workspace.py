@@ -14,10 +14,12 @@ from pixfeed.kernels.reading import SLOTS, read_images
 from pixfeed.kernels.render import BUFFERS, render_bytes, render_floats
 from pixfeed.kernels.resampling.weights import TABLE
 from pixfeed.rendering.memory import CACHE_LINE, aligned_bytes
+from pixfeed.rendering.other_formats import decoded_groups, needs_decoding
 
 Records = NDArray[np.void]
 ARENA_BYTES = 8 << 20  # for the files that are planned together
 SCRATCH_BYTES = 2 << 20
+DECODING_BYTES = 4 << 20  # for the pixels of other formats than baseline JPEG, until they are resampled
 KEPT_BYTES = 64 << 20  # Larger buffers, which only a huge image needs, are given back.
 
 
@@ -45,6 +47,10 @@ class Workspace:
 
     def draw(self, images: Records, views: Records, settings: Records, floats: bool) -> None:
         """Render the images, whose values are uint8 or, with `floats`, float32."""
+        if needs_decoding(images):
+            for group, rasters in decoded_groups(images, views, self):
+                self.draw(rasters, views[group], settings, floats)
+            return
         render, decoder = (render_floats, None) if floats else (render_bytes, self._decoder)
         while True:
             scratch = self._scratch.view(np.float32) if floats else self._scratch
@@ -64,6 +70,9 @@ class Workspace:
     def planes(self, size: int) -> NDArray[np.uint8]:
         """Room for decoded pixels that several results are drawn from. Each call gives the same memory."""
         return self.room("planes", size)
+
+    def decoding_room(self, size: int) -> NDArray[np.uint8]:
+        return self.room("decoding", max(size, DECODING_BYTES))
 
     def room(self, purpose: object, size: int) -> NDArray[np.uint8]:
         """The same memory for each call with this `purpose`. Fresh pages would cost more than filling them does."""

@@ -13,7 +13,7 @@ from pixfeed.kernels.jpeg.codes import AC_CODE_BYTES, DC_CODE_BYTES
 from pixfeed.kernels.jpeg.colour import colour_row, gray_row, upsampled_row
 from pixfeed.kernels.jpeg.huffman import BLOCK_FIELDS, read_blocks, skip_blocks
 from pixfeed.kernels.jpeg.idct import GROUP, GROUP_VALUES, MAX_GROUPS, SLOTS, inverse_dct
-from pixfeed.kernels.jpeg.scan import STEP, unstuff
+from pixfeed.kernels.jpeg.scan import EOI, STEP, unstuff
 from pixfeed.kernels.records import record
 from pixfeed.kernels.simd import Pointer, address_of, bytes_at, int16s_at, int32s_at, int64s_at
 
@@ -100,7 +100,8 @@ def start(decoder: Any, image: Any) -> bool:
     for i in range(MAX_GROUPS * GROUP_VALUES):
         coefficients[i] = 0
     starts = int64s_at(decoder.starts)
-    if not unstuff(data + image.scan, image.length - image.scan, bytes_at(decoder.scan), starts, decoder.intervals):
+    end = unstuff(data + image.scan, image.length - image.scan, bytes_at(decoder.scan), starts, decoder.intervals)
+    if not end or data[image.scan + end] != EOI:
         return False
     mcus = decoder.columns * -(-image.height // (8 * image.down))
     decoder.spacing = seek.claim(int64s_at(image.seek_slot), image.seek_words, data, image.length, mcus)

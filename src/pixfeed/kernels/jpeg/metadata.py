@@ -20,7 +20,7 @@ def big_endian(data: Pointer, at: Value) -> Value:
 
 
 @traced
-def _number(data: Pointer, at: Value, size: Value, little: Value) -> Value:
+def number_at(data: Pointer, at: Value, size: Value, little: Value) -> Value:
     number = Variable(constant(0))
     for i in loop(0, size):
         number.value = number.value << 8 | data[at + little.where(size - 1 - i, i)]
@@ -41,20 +41,20 @@ def exif_orientation(tiff: Pointer, size: int) -> int:
     if size < 8:
         return IRREGULAR
     little = big_endian(tiff, 0) == 0x4949
-    directory = _number(tiff, 4, 4, little)
-    if not (little or big_endian(tiff, 0) == 0x4D4D) or _number(tiff, 2, 2, little) != 42 or directory + 2 > size:
+    directory = number_at(tiff, 4, 4, little)
+    if not (little or big_endian(tiff, 0) == 0x4D4D) or number_at(tiff, 2, 2, little) != 42 or directory + 2 > size:
         return IRREGULAR
-    end, orientation = directory + 2 + 12 * _number(tiff, directory, 2, little), 0
+    end, orientation = directory + 2 + 12 * number_at(tiff, directory, 2, little), 0
     if end > size:
         return IRREGULAR
     for at in range(directory + 2, end, 12):
-        kind, count = _number(tiff, at + 2, 2, little), _number(tiff, at + 4, 4, little)
+        kind, count = number_at(tiff, at + 2, 2, little), number_at(tiff, at + 4, 4, little)
         length = count * TYPE_SIZES[kind] if kind < len(TYPE_SIZES) else 0
-        if _number(tiff, at, 2, little) == ORIENTATION_TAG:
+        if number_at(tiff, at, 2, little) == ORIENTATION_TAG:
             if kind != SHORT or count != 1:
                 return IRREGULAR
-            orientation = max(_number(tiff, at + 8, 2, little), 1)
-        elif length > 4 and _number(tiff, at + 8, 4, little) + length > size:
+            orientation = max(number_at(tiff, at + 8, 2, little), 1)
+        elif length > 4 and number_at(tiff, at + 8, 4, little) + length > size:
             return IRREGULAR
     return orientation
 

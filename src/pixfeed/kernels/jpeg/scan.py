@@ -15,11 +15,11 @@ def _copy_to_escape(data: Pointer, out: Pointer) -> Value:
 
 
 @kernel
-def unstuff(data: Pointer, length: int, out: Pointer, starts: Pointer, intervals: int) -> bool:
+def unstuff(data: Pointer, length: int, out: Pointer, starts: Pointer, intervals: int) -> int:
     """Copy the scan without its escapes and markers, so that reading bits needs no tests.
 
     `starts` gets where each restart interval begins in `out`, and then where the last one ends. `out` needs STEP bytes
-    to spare. False means that the markers are not exactly the restarts in their order and then the image's end.
+    to spare. Return where the marker after the scan has its code, or 0 unless exactly the restarts lie before it.
     """
     at = written = interval = starts[0] = 0
     while at + 1 < length:
@@ -36,5 +36,5 @@ def unstuff(data: Pointer, length: int, out: Pointer, starts: Pointer, intervals
             written, interval = written - 1, interval + 1
             starts[interval] = written
             if interval == intervals or marker != RST0 + ((interval - 1) & 7):
-                return interval == intervals and marker == EOI
-    return False
+                return at - 1 if interval == intervals else 0
+    return 0

@@ -10,8 +10,8 @@ def test_reports_what_a_folder_holds(tmp_path):
     ramp = np.arange(64, dtype=np.uint16).reshape(8, 8)
     files = {
         "a/fast.jpg": photo(0),
-        "a/progressive.jpg": encode(texture(24, 32), progressive=True),
-        "a/really-png.jpg": encode(texture(10, 50), "PNG"),
+        "a/rgb.jpg": encode(texture(24, 32), keep_rgb=True),
+        "a/really-gif.jpg": encode(texture(10, 50), "GIF"),
         "a/cut.jpg": photo(1)[:-200],
         "b/empty.png": b"",
         "b/12-bit.png": encode(ramp * 64 + 5, "PNG"),
@@ -25,9 +25,9 @@ def test_reports_what_a_folder_holds(tmp_path):
     report = pf.check(tmp_path)
     assert report.count == 8 and report.ignored.paths == (f"{tmp_path}/b/notes.txt",)
     assert [one.key for one in report.broken] == [f"{tmp_path}/{n}" for n in ("a/cut.jpg", "b/empty.png", "c/text.jpg")]
-    assert report.formats == {"JPEG": 2, "PNG": 3} and report.classes == {"a": 3, "b": 2, "c": 0}
+    assert report.formats == {"JPEG": 2, "PNG": 2, "GIF": 1} and report.classes == {"a": 3, "b": 2, "c": 0}
     assert report.sizes == {(24, 32): 2, (10, 50): 1, (8, 8): 2}
-    assert report.slow.reasons == {"progressive JPEG": 1, "PNG": 3}
+    assert report.slow.reasons == {"unusual or huge JPEG": 1, "GIF": 1}
     assert report.narrow.examples == [(f"{tmp_path}/b/12-bit.png", "values span 12 bits")]
     assert report.narrow_range == (5, 4037)
 

@@ -19,7 +19,7 @@ def _clock(monkeypatch):
 
 def test_a_tiny_data_set(run):
     for number in range(4):
-        Path(f"photos/train/cat/{number}.jpg").write_bytes(encode(texture(40, 50), "PNG"))
+        Path(f"photos/train/cat/{number}.jpg").write_bytes(encode(texture(40, 50), "GIF"))
     result = run("bench", "photos/train", "--seconds", 2, "--threads", 1, "--json").json
     assert result["images"] == result["images_measured"] == result["first_epoch"]["images"] == 8
     assert result["batch_shape"] == [8, 3, 224, 224] and result["threads"] == 1

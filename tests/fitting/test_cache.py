@@ -136,6 +136,7 @@ def test_a_passing_failure_leaves_no_trace(photos, monkeypatch):
         raise OSError("The network is down")
 
     cache = photos.parent / "cache"
+    (photos / "0.bmp").write_bytes(encode(texture(12, 16), "GIF"))
     monkeypatch.setattr("pixfeed.decoding.pillow.decode_with_pillow", fail)
     assert pf.fit_stats(photos, on_error="skip", threads=1, cache=cache).count < 6
     assert [computes(photos, on_error="skip", cache=cache), computes(photos, cache=cache)] == [True, False]

@@ -111,7 +111,7 @@ def test_metadata_and_trailing_bytes_stay_on_the_fast_path():
     assert_fast_and_exact(encode(pixels) + encode(texture(8, 8)))
 
 
-@pytest.mark.parametrize("options", [{"progressive": True}, {"keep_rgb": True}, {"qtables": [[300] * 64]}])
+@pytest.mark.parametrize("options", [{"keep_rgb": True}, {"qtables": [[300] * 64]}])
 def test_other_kinds_go_to_pillow(options):
     assert_slow_and_exact(encode(texture(40, 50), **options))
 

@@ -32,7 +32,7 @@ def turned(orientation):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """JPEGs of every sampling and orientation, and files that only Pillow reads."""
+    """JPEGs of every sampling and orientation, and files of other kinds."""
     folder = tmp_path_factory.mktemp("views")
     files = [
         encode(texture(131 + 7 * i, 190 - 3 * i, seed=i), subsampling=i % 3, exif=turned(i % 8 + 1)) for i in range(10)
@@ -114,7 +114,7 @@ def test_a_file_is_decoded_once(data, monkeypatch):
     assert set(states[0][["state", "data"]].tolist()) == {(views.records.RASTER, states[0]["data"][0])}
     loader = pf.Loader(data[[11, 12]], pf.Recipe(DINO), 2, sampler=[0, 1])
     list(loader)
-    assert loader.profile.slow_files == 2
+    assert loader.profile.fast_files == 2
 
 
 def test_steps_before_are_shared_and_the_others_draw_for_each_view(data):

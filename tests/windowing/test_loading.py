@@ -88,12 +88,12 @@ def test_sharing_changes_no_pixel(scenes, recipe, monkeypatch):
         np.testing.assert_array_equal(images, everything(scenes[0], recipe, sampler=given, threads=2))
 
 
-@pytest.mark.parametrize(("first", "route"), [(0, "fast"), (72, "slow")])
-def test_windows_of_one_image_share_one_decode_of_what_they_need(scenes, first, route, monkeypatch):
+@pytest.mark.parametrize(("first", "parts"), [(0, [[27, 21]]), (72, [])], ids=["jpeg", "png"])
+def test_windows_of_one_image_share_one_decode_of_what_they_need(scenes, first, parts, monkeypatch):
     decoded, draw = [], Workspace.draw
 
     def noting(self, images, views, *rest):
-        decoded.extend(views["size"][images["state"] == records.JPEG].tolist())
+        decoded.extend(views["size"][images["state"] != records.RASTER].tolist())
         draw(self, images, views, *rest)
 
     monkeypatch.setattr(Workspace, "draw", noting)
@@ -101,8 +101,8 @@ def test_windows_of_one_image_share_one_decode_of_what_they_need(scenes, first, 
     data.corners[:] = [[5, 5, 25, 30], [6, 7, 26, 31], [5, 5, 25, 30], [9, 4, 20, 20]]
     loader = pf.Loader(data, pf.Recipe(pf.CropWindow(8)), 4, sampler=range(4), threads=1)
     assert len(list(loader)) == 1
-    assert getattr(loader.profile, f"{route}_files") == 1
-    assert decoded == ([[27, 21]] if route == "fast" else [])
+    assert loader.profile.fast_files == 1
+    assert decoded == parts
 
 
 def test_seek_points_belong_to_the_image(scenes, monkeypatch):

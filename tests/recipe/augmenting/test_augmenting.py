@@ -46,7 +46,7 @@ def test_no_result_depends_on_its_company(seed, tmp_path):
         pf.RandomApply([STEPS[3]], seed % 2 / 9),
     ]
     recipe = pf.Recipe(*steps, *tail, layout=("CHW", "HWC")[seed % 3 // 2], dtype=("float32", "float16")[seed // 8])
-    for i in range(20):  # Pillow decodes some, and the fast path gives one up half way.
+    for i in range(20):  # Some are progressive, and the fast path gives one up half way.
         data = encode(texture(*rng.integers(1, 70, 2), seed=i), progressive=i % 5 == 0)
         (tmp_path / f"{i}.jpg").write_bytes(data[:-2] + b"\0\0" * 9 + data[-2:] if i == 7 else data)
     together = load(tmp_path, recipe, 20, threads=1)

@@ -22,7 +22,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("photos")
     for n in range(COUNT):
         (folder / f"class{n % 3}").mkdir(exist_ok=True)
-        kind = "PNG" if n % 7 == 0 else "JPEG"
+        kind = "GIF" if n % 7 == 0 else "JPEG"
         (folder / f"class{n % 3}" / f"{n}.jpg").write_bytes(encode(texture(30 + n, 60 - n, seed=n), kind))
     return folder
 

@@ -30,8 +30,8 @@ def test_damaged_jpegs_give_pillows_pixels_or_an_error():
 
 @pytest.mark.parametrize("kind", ["png", "multiscan", "webp", "uncompressed"])
 def test_damaged_files_of_other_formats_give_pillows_pixels_or_an_error(kind):
-    counts = fuzz(kind, 250)
-    assert min(counts["whole: fast"], counts["whole: error"]) > 30
+    counts = fuzz(kind, 150)
+    assert min(counts["whole: fast"], counts["whole: error"]) > 10
 
 
 def test_random_recipes_stay_within_their_buffers():

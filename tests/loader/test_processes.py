@@ -182,8 +182,9 @@ def test_memory_is_bounded_with_large_images(photos, tmp_path, monkeypatch):
     large.save(tmp_path / "2.jpg")
     Image.new("RGB", (8, 8)).save(tmp_path / "3.jpg")
     script = """
-    from pixfeed.rendering import huge, request, workspace
+    from pixfeed.rendering import huge, other_formats, request, workspace
     huge.HUGE_PIXELS = request.HUGE_PIXELS = huge.BUDGET_PIXELS = workspace.KEPT_BYTES = 5_000_000
+    other_formats.HUGE_PIXELS = 5_000_000
     recipe(data[0].key)
     for index in (0, 1):
         before = start_measuring()

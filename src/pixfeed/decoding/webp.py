@@ -12,6 +12,7 @@ from pixfeed.kernels.records import DECLINED, MARGIN, RASTER, WEBP
 
 _ABI_VERSION, _BGRA, _OK = 0x0200, 3, 0
 _PLAIN = re.compile(rb"(VP8X(ICCP)?)?VP8[ L]|VP8X(ICCP)?ALPHVP8 ")
+_ALPHA_AND_PROFILE = 0x30  # among the flags of VP8X
 _REACH = 2  # pixels from a crop's edge, within which chroma is upsampled as if the picture ended there
 
 
@@ -52,7 +53,10 @@ def _is_plain(data: int, length: int) -> bool:
     while at + 8 <= length and len(names) < 16:
         name, size = struct.unpack("<4sI", ctypes.string_at(data + at, 8))
         names, at = names + name, at + 8 + size + size % 2
-    return at == length == 8 + int.from_bytes(ctypes.string_at(data + 4, 4), "little") and bool(_PLAIN.fullmatch(names))
+    if at != length or not _PLAIN.fullmatch(names):
+        return False
+    size, name, flags = struct.unpack("<4xI4x4s4xB", ctypes.string_at(data, min(length, 21)).ljust(21))
+    return bool(size + 8 == length and not (name == b"VP8X" and flags & ~_ALPHA_AND_PROFILE))
 
 
 def read_headers(images: Any, _use_exif: bool, drops_alpha: bool) -> None:
@@ -60,7 +64,7 @@ def read_headers(images: Any, _use_exif: bool, drops_alpha: bool) -> None:
     for i, (data, length) in enumerate(images[["data", "length"]].tolist()):
         if _read_features and _is_plain(data, length):
             status = _read_features(c_void_p(data), c_size_t(length), ctypes.byref(features), _ABI_VERSION)
-            if status == _OK and not features.has_animation and (drops_alpha or not features.has_alpha):
+            if status == _OK and (drops_alpha or not features.has_alpha):
                 found.append((i, features.height, features.width))
     if found:
         at, heights, widths = map(list, zip(*found, strict=True))

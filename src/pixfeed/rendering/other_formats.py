@@ -67,7 +67,8 @@ def decoded_groups(images: Records, views: Records | None, workspace: Workspace)
     decode, rasters, boxes = _module(_DECODERS[images["state"][0]]).decode, images.copy(), _boxes(images, views)
     start = needed = 0
     while start < len(images):
-        count, needed = decode(rasters[start:], boxes[start:], workspace.decoding_room(needed))
+        memory = workspace.decoding_room(needed)  # Drawing may make the workspace let go of it.
+        count, needed = decode(rasters[start:], boxes[start:], memory)
         group = slice(start, start := start + count)
         if (is_declined := rasters["state"][group] == records.DECLINED).any():
             images["state"][group][is_declined] = records.DECLINED

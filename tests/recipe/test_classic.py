@@ -126,6 +126,18 @@ def test_a_warp_follows_its_formula():
     assert_allclose(np.quantile(shears, (0, 0.25, 1)), (-0.3, -0.15, 0.3), atol=0.02)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 37, 3), (61, 45, 3), (300, 500, 3)])
+def test_a_bilinear_warp_is_opencvs_also_where_the_edge_meets_the_fill(shape, dtype):
+    image, fill = np.random.default_rng(0).integers(0, 256, shape).astype(dtype), (255, 0, 90)
+    for angle, scale in (0, 1), (7, 0.6), (-33, 2.3), (90, 1), (200, 1.4):
+        step = pf.RandomWarp(angle, scale=(scale, scale), ratio=(1.2, 1.2), side_limits=(9, 700), fill=fill)
+        result, matrix = apply(step, image), planned(step, shape[:2]).matrices()[0, :2]
+        matrix[:, 2] += (matrix[:, :2].sum(axis=1) - 1) / 2  # OpenCV counts from the first pixel's centre.
+        expected = cv2.warpAffine(image, matrix, result.shape[1::-1], borderValue=fill)
+        assert_allclose(result, expected.astype(float), atol=1 if dtype == np.uint8 else 0.05)
+
+
 @pytest.mark.parametrize("name", ["bilinear", "lanczos"])
 def test_a_warps_own_crop_equals_a_crop_after_it(name):
     shape = {"angles": range(-40, 40), "shear": 0.2, "scale": (0.2, 1.5), "ratio": (0.5, 2), "interpolation": name}

@@ -21,7 +21,8 @@ SCALE_HSV = 11  # such steps of hue, and factors for saturation and value
 ADD = 12  # levels of red, green and blue
 BLUR = 13  # sigma, and the radius down and across
 WARP_NEAREST, WARP_BILINEAR, WARP_BICUBIC = range(14, 17)  # a (2, 3) matrix from the result's (x, y, 1) to the source's
-ERASE, ERASE_WITH_NOISE = 17, 18  # top, left, height, width, and a seed
+WARP_FADING = 17  # the same, and bilinear as in OpenCV, where the edge blends with the fill
+ERASE, ERASE_WITH_NOISE = 18, 19  # top, left, height, width, and a seed
 
 # By code: whether each pixel's result depends on that pixel alone.
 IS_LOCAL = np.isin(

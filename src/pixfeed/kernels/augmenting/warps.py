@@ -48,6 +48,11 @@ def _taps(place: Value, size: Value, count: int) -> tuple[list[Value], list[Valu
     return pixels, [t * (t * (2 - t) - 1), t * t * (t - 2) + 1, t * (t * (1 - t) + 1), t * t * (t - 1)]
 
 
+def _cover(place: Value, size: Value) -> Value:
+    """The weight of those bilinear taps that lie inside the source."""
+    return (place.at_most(place.like(size) - place) + 0.5).clamp(0, 1)
+
+
 def _sample(words: Pointer, dtype: np.dtype[Any], x: Value, y: Value, height: Value, width: Value, count: int) -> Any:
     if count == 1:
         column, row = x.to(np.int32).at_most(width - 1), y.to(np.int32).at_most(height - 1)
@@ -79,18 +84,22 @@ def warp(
 ) -> None:
     """In place: `planes` has room for the result."""
     _pack(planes, channels, height * width, words)
-    packed = 4 // planes.dtype.itemsize
+    packed, fades = 4 // planes.dtype.itemsize, code.equals(operations.WARP_FADING)
     for wanted, taps in ((operations.WARP_NEAREST, 1), (operations.WARP_BILINEAR, 2), (operations.WARP_BICUBIC, 4)):
-        with when(code.equals(wanted)):
+        with when(fades.where(code.like(operations.WARP_BILINEAR), code).equals(wanted)):
             for group in loop(0, channels, packed):
                 source = words + (group >> packed // 2) * height * width
                 for row in loop(0, new_height):
                     for column in loop(0, new_width, LANES):
                         x, y = _places(matrix, row, column), _places(matrix + 3, row, column)
                         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                        cover = _cover(x, width) * _cover(y, height) if taps == 2 else None
                         x, y = x.clamp(0, width), y.clamp(0, height)
                         for i, value in enumerate(_sample(source, planes.dtype, x, y, height, width, taps)):
                             with when(group + i < channels):
                                 at = ((group + i) * new_height + row) * new_width + column
                                 store = put_rounded if taps > 1 else put
-                                store(planes, at, new_width - column, inside.where(value, fill[group + i]))
+                                result = inside.where(value, fill[group + i])
+                                if cover is not None:
+                                    result = fades.where(value * cover + (1 - cover) * fill[group + i], result)
+                                store(planes, at, new_width - column, result)

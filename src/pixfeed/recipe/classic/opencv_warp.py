@@ -1,4 +1,4 @@
-"""Affine warps by OpenCV, whose filters MXNet uses. Its global settings are left as the user has them."""
+"""Affine warps with OpenCV's filters, which MXNet uses. The kernels have its bilinear one, and it does the others."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.extras import require
+from pixfeed.kernels.augmenting.operations import WARP_FADING
 from pixfeed.kernels.records import FILTERS
+from pixfeed.recipe.augmenting.warps import backward
 from pixfeed.recipe.boxes import Floats
 from pixfeed.recipe.plan import Plan
 
@@ -23,21 +25,25 @@ def moved_origin(matrices: Floats, by: float) -> Floats:
     return moved
 
 
-def warp(
-    plan: Plan, matrices: Floats, size: Any, filters: Any, fill: Sequence[float], where: NDArray[np.bool_] | None = None
-) -> None:
+def warp(plan: Plan, matrices: Floats, size: Any, filters: Any, fill: Sequence[float]) -> None:
     """Send each image's (x, y, 1) through its (2, 3) matrix onto a canvas of `size`, on which the rest is `fill`.
 
-    Coordinates are those of boxes, so the first pixel's centre is (0.5, 0.5). `filters` is a place in `FILTERS`, or one
-    for each image. Images that `where` leaves out must have the identity and their own size.
+    Coordinates are those of boxes, so the first pixel's centre is (0.5, 0.5). `filters` is a name, or each image's
+    place in `FILTERS`.
     """
-    cv2, size = require("cv2", extra="augment", purpose="RandomWarp"), np.broadcast_to(size, plan.size.shape)
+    size = np.broadcast_to(size, plan.size.shape)
     too_large = (np.maximum(plan.size, size) > MAX_SIDE).any(axis=1)
-    plan.refuse(too_large if where is None else too_large & where, f"at a warp, whose limit is {MAX_SIDE:,}. Resize it")
+    plan.refuse(too_large, f"at a warp, whose limit is {MAX_SIDE:,}. Resize it")
+    if isinstance(filters, str) and _FLAGS[filters] == "LINEAR":
+        with np.errstate(all="ignore"):  # A warp that folds an image flat leaves only the fill.
+            plan.operate(WARP_FADING, backward(matrices), plan.for_each_channel(fill), size, matrices)
+        return
+    cv2 = require("cv2", extra="augment", purpose="RandomWarp with this filter")
+    names = [filters] * len(size) if isinstance(filters, str) else [FILTERS[code] for code in filters.tolist()]
     by_index, sizes, border = moved_origin(matrices, -0.5), size[:, ::-1].tolist(), (tuple(fill) * 4)[:4]
-    flags = [getattr(cv2, f"INTER_{_FLAGS[FILTERS[code]]}") for code in np.broadcast_to(filters, len(size)).tolist()]
+    flags = [getattr(cv2, f"INTER_{_FLAGS[name]}") for name in names]
 
     def warped(i: int, pixels: NDArray[Any]) -> Any:
         return cv2.warpAffine(pixels, by_index[i], sizes[i], None, flags[i], cv2.BORDER_CONSTANT, border)
 
-    plan.edit(warped, where, size, matrices)
+    plan.edit(warped, None, size, matrices)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pixfeed.kernels.records import FILTERS
 from pixfeed.recipe import arguments
 from pixfeed.recipe.boxes import Floats, warped
 from pixfeed.recipe.classic import common
@@ -86,14 +87,15 @@ class RandomWarp(Filling):
         canvas = canvas.clip(*self.side_limits or (0, None)).clip(1, MAX_SIDE)
         matrices[..., 2] = (canvas[:, ::-1] - (matrices[..., :2] @ plan.size[:, ::-1, None])[..., 0]) / 2
         size = canvas.astype(np.int64)
-        codes = common.filters(self.interpolation, plan.size, size, draws)
+        is_named = self.interpolation in FILTERS
+        filters = self.interpolation if is_named else common.filters(self.interpolation, plan.size, size, draws)
         matrices, crop = moved_origin(matrices, 0.5), self.fixed_size
         if crop and plan.branch((size >= crop).min(axis=1)):
             matrices[..., 2] -= common.place(size - crop, self.at_random, draws)[:, ::-1]
             _drop_unseen(plan, matrices, crop)
-            warp(plan, matrices, crop, codes, self.fill)  # type: ignore[arg-type]
+            warp(plan, matrices, crop, filters, self.fill)  # type: ignore[arg-type]
             return
-        warp(plan, matrices, size, codes, self.fill)  # type: ignore[arg-type]
+        warp(plan, matrices, size, filters, self.fill)  # type: ignore[arg-type]
         if crop:
             CoverCrop(crop, self.at_random, self.interpolation).plan(plan, draws)
 

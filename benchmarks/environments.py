@@ -25,7 +25,7 @@ ENVIRONMENTS = {
     "torch": Environment("torch==2.16.0 torchvision==0.29.2"),
     "pillow-simd": Environment("", "pillow-simd==12.1.1.post0", borrows_torch=True),
     "ffcv": Environment(
-        "numba==0.68.1 opencv-python-headless==5.1.0.95 assertpy fastargs psutil terminaltables tqdm",
+        "numba==0.68.1 opencv-python-headless==5.1.0.95 assertpy fastargs psutil setuptools terminaltables tqdm",
         "ffcv==1.0.2",
         borrows_torch=True,
     ),

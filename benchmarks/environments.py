@@ -38,7 +38,7 @@ ENVIRONMENTS = {
     "pycocotools": Environment("pycocotools==2.0.11 pillow"),
     "spdl": Environment("spdl==0.8.0 numpy"),
     "mxnet": Environment("mxnet==1.9.1 numpy==1.23.5", python="python3.11"),  # That NumPy has no later wheel.
-    "tf": Environment("tensorflow-cpu==2.22.1"),
+    "tf": Environment("tensorflow-cpu==2.22.1 numpy==2.5.5"),  # It cannot be imported beside NumPy 2.6.
 }
 
 

@@ -17,10 +17,8 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def _contest(name: str, contest: dict[str, Any]) -> str:
-    rows, failures = [], []
+    rows = []
     for contender, record in contest["contenders"].items():
-        if record["failure"]:
-            failures.append(f"- {contender} FAILED: {record['failure']}")
         runs = record["runs"] or [record["screening"] or {}]
         if RATE in runs[0]:
             figures = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
@@ -32,7 +30,6 @@ def _contest(name: str, contest: dict[str, Any]) -> str:
     parts = [
         f"{name}: {files}batch size {contest['batch']}, threads {contest['threads']}",
         _table(header, [cells for _, cells in sorted(rows, reverse=True)]) if rows else "",
-        "\n".join(failures),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -63,7 +60,7 @@ def _alone(row: dict[str, Any]) -> list[str]:
 
 
 def summary(results: dict[str, Any]) -> str:
-    """The tables of docs/speed.md: the ratios, worst first, and the figures that have no peer."""
+    """The tables of docs/speed.md: the ratios, worst first, the figures that have no peer, and what failed."""
     rates = sorted((row for row in results["rows"] if row["unit"] == "images/s"), key=lambda row: row["ratio"] or 0)
     others = sorted(
         (row for row in results["rows"] if row["unit"] != "images/s"), key=lambda row: row["met"] is not False
@@ -72,6 +69,12 @@ def summary(results: dict[str, Any]) -> str:
         "{cpu}, {cpus} CPUs, Python {python}. Rates are images/s.".format_map(results),
         rates and _table(["Row", "Work", "pixfeed", "Peer", "Ratio (rounds)", "Target"], [*map(_beside_peer, rates)]),
         others and _table(["Row", "Measure", "Result", "Limit"], [*map(_alone, others)]),
+        "\n".join(
+            f"- In {name}, {contender} FAILED: {record['failure']}"
+            for name, contest in results["contests"].items()
+            for contender, record in contest["contenders"].items()
+            if record["failure"]
+        ),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -105,7 +105,7 @@ def test_a_screening_is_recalled_only_for_the_same_peer_work_and_cpu(tmp_path):
 def test_saved_results_are_merged_and_sorted_worst_first():
     def saved(cpu="CPU", **ratios):
         rows = [judge(ROW, contest()[0]) | {"name": name, "ratio": ratio} for name, ratio in ratios.items()]
-        return {"cpu": cpu, "cpus": 1, "python": "3", "contests": {"contest": {}}, "rows": rows}
+        return {"cpu": cpu, "cpus": 1, "python": "3", "contests": {"contest": {"contenders": {}}}, "rows": rows}
 
     lines = summary(merged([saved(a=3, b=0.5, c=2, d=1), saved(b=10)], {"a", "b", "c"})).splitlines()
     assert [line.split("`")[1] for line in lines[4:]] == ["c", "a", "b"]

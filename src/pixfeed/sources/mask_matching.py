@@ -175,8 +175,10 @@ def _stems(paths: list[str]) -> list[str]:
 
 def _unsuffixed(stems: list[str]) -> list[str]:
     """Without an ending that all share, such as `_mask` or `_gtFine_labelIds`."""
-    backwards = [stem[::-1] for stem in stems] if len(set(stems)) > 1 else []
-    shared = os.path.commonprefix(backwards)[::-1]  # noqa: RUF071 (These are no paths.)
+    shared = stems[0] if len(set(stems)) > 1 else ""
+    for stem in stems:
+        while not stem.endswith(shared):
+            shared = shared[1:]
     ending = re.search(r"[-_. ]\D.*", shared)
     return [stem.removesuffix(ending[0]) for stem in stems] if ending else stems
 

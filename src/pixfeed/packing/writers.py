@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tarfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,6 +23,7 @@ from pixfeed.sources.containers import labelling
 
 _SHARD = re.compile(r"shard-\d{6,}\.tar")
 _END = bytes(2 * BLOCK)
+_STRETCH = 8 << 20  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ def write_records(items: Iterable[Item], out: Path, classes: list[str], overwrit
                 index.write(b"%d\t%d\n" % (item.id, records.tell()))
                 try:
                     label = -1 if item.label is None else item.label
-                    records.write(recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
+                    _append(records, recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
                 except DecodeError as error:
                     raise DataError(f"{item.key} {error}. Pack to tar shards.") from None
         if classes:
@@ -87,7 +88,8 @@ def write_records(items: Iterable[Item], out: Path, classes: list[str], overwrit
 def write_tar(items: Iterable[Item], out: Path, classes: list[str], overwrite: bool) -> list[Path]:
     with write_atomically(out) as file:
         file.write(_start(classes))
-        file.writelines(_samples(items))
+        for sample in _samples(items):
+            _append(file, sample)
         file.write(_END)
         refuse_to_replace(out, overwrite)
     return [out]
@@ -107,10 +109,18 @@ def write_shards(items: Iterable[Item], out: Path, classes: list[str], overwrite
                     file = shard.enter_context(write_durably(new / names[-1]))
                     shard.callback(file.write, _END)
                     file.write(start)
-                file.write(sample)
+                _append(file, sample)
         refuse_to_replace(out, overwrite)
         _swap(new, out, scratch / "old")
     return [out / name for name in names]
+
+
+def _append(file: BinaryIO, data: bytes) -> None:
+    """This advice makes Linux start on the disk now, so that little is left to wait for when the file is closed."""
+    file.write(data)
+    if (end := file.tell()) % _STRETCH < len(data) and hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), max(end - len(data) - _STRETCH, 0), 0, os.POSIX_FADV_DONTNEED)
 
 
 def _swap(new: Path, out: Path, discarded: Path) -> None:
@@ -139,11 +149,11 @@ def _samples(items: Iterable[Item]) -> Iterator[bytes]:
             label = _member(f"{number:09}.cls", b"%d" % item.label)
         elif item.label is not None:
             label = _member(f"{number:09}.json", json.dumps({"label": np.asarray(item.label).tolist()}).encode())
-        yield _member(f"{number:09}.{item.image.extension}", item.image.data) + label
+        yield _member(f"{number:09}.{item.image.extension}", item.image.data, label)
 
 
-def _member(name: str, data: bytes) -> bytes:
+def _member(name: str, data: bytes, following: bytes = b"") -> bytes:
     """Without a time or an owner, so that the same data gives the same bytes."""
     header = tarfile.TarInfo(name)
     header.size = len(data)
-    return header.tobuf(tarfile.USTAR_FORMAT) + data + bytes(-len(data) % BLOCK)
+    return b"".join((header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % BLOCK), following))

@@ -57,6 +57,10 @@ class InGroups(Fetched):
         items = zip(map(self.faults.get, indices.tolist()), found.items, strict=True)
         return Encoded([DecodeError(fault) if fault else item for fault, item in items])
 
+    def release(self, indices: NDArray[np.int64]) -> None:
+        super().release(indices)
+        pa.default_memory_pool().release_unused()  # Or it keeps what it had at its peak, once nothing is allocated.
+
     def digest(self, indices: NDArray[np.int64]) -> bytes:
         rows = self.rows
         groups = np.unique(rows.firsts.searchsorted(indices, side="right") - 1).tolist()

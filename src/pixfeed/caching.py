@@ -4,8 +4,15 @@ import os
 from pathlib import Path
 
 
-def cache_folder(kind: str) -> Path:
-    """The folder for one kind of entry, under `PIXFEED_CACHE_DIR` or the user's cache folder. It may not exist yet."""
+def cache_folder(kind: str) -> Path | None:
+    """The folder for one kind of entry, under `PIXFEED_CACHE_DIR` or the user's cache folder. It may not exist yet.
+
+    None if the user has no home, as in a container that runs under a bare number.
+    """
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("PIXFEED_CACHE_DIR") or user_cache_path("pixfeed", appauthor=False)).expanduser() / kind
+    try:
+        folder = os.environ.get("PIXFEED_CACHE_DIR") or user_cache_path("pixfeed", appauthor=False)
+        return Path(folder).expanduser() / kind
+    except RuntimeError:
+        return None

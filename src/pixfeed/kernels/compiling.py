@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,8 +13,7 @@ from typing import Any, cast
 
 from llvmlite import binding
 from numba import config, njit
-from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core import caching, event
 from numba.core.compiler_lock import global_compiler_lock
 
 # Kernels get all their memory from the caller, so they need no reference counts.
@@ -29,16 +29,34 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _AtHome(caching.UserWideCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        if not os.path.isabs(self.get_cache_path()):  # Numba would make, and load from, a folder called "~".
+            raise FileNotFoundError("There is no home folder")
+        super().ensure_cache_path()
+
+
+class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, _AtHome)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """What `cache=True` gives, but a load does not first set up the compiler, which takes 0.3 s.
 
     Finished kernels need none of it, since they do without Numba's runtime.
     """
 
+    _impl_class = _Places
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
-        return None
+        except OSError, EOFError, pickle.UnpicklingError:  # Another user's file, or one that a power cut left empty.
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
 
 
 class Entry:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,7 @@ def preview(
 
 
 def _own_folder() -> Path:
-    folder = cache_folder("previews")
+    folder = cache_folder("previews") or Path(tempfile.mkdtemp(prefix="pixfeed-"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

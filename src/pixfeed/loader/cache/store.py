@@ -135,7 +135,7 @@ class Store:
     def _checked(self, slots: Numbers, entries: Records, addresses: Numbers, copy: bool) -> NDArray[np.bool_]:
         entries, scratch = np.array(entries), np.zeros(ENTRY_BYTES, np.int64)
         check_contents(self._file, np.array(slots), entries, np.array(addresses), copy, self._proven, scratch)
-        return np.not_equal(entries["tag"], 0)
+        return entries["tag"].astype(bool)
 
     def room(self, wanted: int) -> int:
         """How many bytes may be added."""

@@ -25,8 +25,16 @@ def cached_index(files: Files, file: int, build: Callable[[], Index], *, kind: o
 
     `kind` tells the ways to index a file apart. `also` is any other stamp that the index depends on.
     """
+
+    def built() -> Index:
+        index = build()
+        files.read(file, 0, 0)  # Raises if the file changed meanwhile.
+        return index
+
+    if (folder := cache_folder("indexes")) is None:
+        return built()
     name = hashlib.sha256(ascii((VERSION, files.names[file], kind)).encode()).hexdigest()[:32]
-    path, stamp = cache_folder("indexes") / f"{name}.npz", ascii((name, files.stamps[file], files.sizes[file], also))
+    path, stamp = folder / f"{name}.npz", ascii((name, files.stamps[file], files.sizes[file], also))
     try:
         with path.open("rb") as entry, zipfile.ZipFile(entry) as archive:
             stored_stamp, names, notes = json.loads(_read_array(archive, "notes").tobytes())
@@ -34,8 +42,7 @@ def cached_index(files: Files, file: int, build: Callable[[], Index], *, kind: o
                 return {name: _read_array(archive, name) for name in names}, notes
     except Exception:  # Missing, or damaged in any way.
         pass
-    arrays, notes = build()
-    files.read(file, 0, 0)  # Raises if the file changed meanwhile.
+    arrays, notes = built()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(path) as stream:

@@ -58,8 +58,12 @@ def test_a_full_disk_is_named_and_leaves_the_old_output(tmp_path, name):
     before = contents(tmp_path)
     largest = max(len(data or b"") for data in before.values())
     for room in (0, largest // 2):  # Beside a `.rec`, the class names are the largest file.
-        with pytest.raises(OSError, match=f"Cannot write {tmp_path / name}: .* Make room") as caught, room_for(room):
+        with (
+            pytest.raises(OSError, match=f"Cannot write {tmp_path / name}: .* Make room") as caught,
+            room_for(room),
+        ):
             WRITERS[name](tmp_path / name, 1)
+        assert str(caught.value).count("Cannot write") == 1
         assert caught.value.errno == errno.EFBIG and contents(tmp_path) == before
 
 

@@ -41,7 +41,7 @@ def scratch_beside(target: Path) -> Iterator[Path]:
         with scratch_in(target.parent) as scratch:
             yield scratch
     except OSError as error:
-        if error.errno not in NO_ROOM and scratch:
+        if scratch and (error.errno not in NO_ROOM or not error.strerror):  # The latter has been named already.
             raise
         remedy = "Make room, or write" if error.errno in NO_ROOM else "Write"
         named = type(error)(f"Cannot write {target}: {error.strerror or error}. {remedy} elsewhere.")

@@ -24,14 +24,14 @@ def damaged(name: FilePath, problem: str) -> DataError:
     return DataError(f"{name} {problem}. The file is damaged or of another kind: copy or create it again.")
 
 
-def read_file(path: FilePath, *, first: int | None = None) -> bytes:
+def read_file(path: FilePath, *, first: int | None = None, limit: int | None = None) -> bytes:
     """The bytes of a file that is small enough to hold in memory, or only its `first` ones."""
     file = Path(path).expanduser()
     size = file.stat().st_size
     if not file.is_file():
         raise DataError(f"{path} is a folder, a pipe or a device. Give the name of a file.")
-    if size > MAX_FILE_BYTES:
-        raise DataError(f"{path} has {size:,} bytes, over the limit of {MAX_FILE_BYTES >> 20} MiB. Check the path.")
+    if size > (limit := limit or MAX_FILE_BYTES):
+        raise DataError(f"{path} has {size:,} bytes, over the limit of {limit >> 20} MiB. Check the path.")
     with file.open("rb") as stream:
         return stream.read(size if first is None else first)
 

@@ -14,15 +14,16 @@ from pixfeed.formats.spelling import why_missing
 MAX_BYTES, MAX_LIST_BYTES = 64 << 20, 2 << 30
 
 
-def read_bytes(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> bytes:
+def read_bytes(path: str | os.PathLike[str], limit: int = MAX_BYTES, *, cut: bool = False) -> bytes:
+    """With `cut`, a file above the limit gives its start and is not refused."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # Reading a pipe would hang.
             raise DataError(f"{path} is not a regular file. Replace or remove it.")
-        if status.st_size > limit:
+        if status.st_size > limit and not cut:
             raise DataError(f"{path} has {status.st_size:,} bytes, above the limit of {limit >> 20:,} MiB. Split it.")
         with open(path, "rb", buffering=0) as file:
-            return file.read()
+            return file.read(limit) if status.st_size > limit else file.read()
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.{why_missing(path)}") from None
 

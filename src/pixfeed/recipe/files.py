@@ -4,13 +4,13 @@ import base64
 import json
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pixfeed.atomic import write_atomically
 from pixfeed.errors import DataError
+from pixfeed.formats.binary import read_file
 from pixfeed.recipe.augmenting.blurring import GaussianBlur
 from pixfeed.recipe.augmenting.choosing import RandomApply, RandomChoice
 from pixfeed.recipe.augmenting.colour import ColorJitter, RandomGrayscale, RandomHSV, RandomSolarize
@@ -107,12 +107,7 @@ def save_recipe(recipe: BaseRecipe, path: str | os.PathLike[str]) -> None:
 
 def load_recipe(path: str | os.PathLike[str]) -> BaseRecipe:
     try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise DataError(
-                f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Give a file that Recipe.save wrote."
-            )
+        data = read_file(path, limit=MAX_BYTES)
         document = json.loads(data, object_pairs_hook=_without_repeats, parse_float=_number)
     except OSError as error:
         raise DataError(f"Cannot read the recipe {path}: {error.strerror}. Check the path.") from None

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed.decoding.options import MAX_PIXELS
 from pixfeed.recipe.cropping import Pad
 from pixfeed.recipe.mosaic import mosaic_of
 from pixfeed.recipe.plan import Unfit
@@ -46,6 +47,10 @@ def result_shape(recipe: BaseRecipe, data: Source) -> tuple[int, int, int] | Non
         probes = (_float_image(data, index) for index in range(0, len(data), -(-len(data) // FLOAT_PROBES)))
         recipe.check_floats(np.stack([image for image in probes if image is not None]))
     size = recipe.output_size(data.image_shape and data.image_shape[:2], count)
+    if size and size[0] * size[1] > MAX_PIXELS:
+        raise ValueError(
+            f"Results of {size[0]:,}×{size[1]:,} are above the limit of {MAX_PIXELS:,} pixels. Give a smaller size"
+        )
     return size and recipe.shape(size, count)
 
 

@@ -32,9 +32,7 @@ class Config:
 
 
 def read_config(path: FilePath, name: str | None = None) -> Config:
-    name, data = name or str(path), read_file(path, first=MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise DataError(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB. Give the model's folder.")
+    name, data = name or str(path), read_file(path, limit=MAX_BYTES)
     try:
         return Config.of(name, json.loads(data))
     except (ValueError, RecursionError) as error:

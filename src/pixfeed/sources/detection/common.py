@@ -117,7 +117,7 @@ def entries(folder: Path) -> list[str]:
 
 def glimpse(path: Path, limit: int = MAX_BYTES) -> bytes:
     """For telling a file's format. Without its zeros UTF-16 matches too, and is then refused, not passed over."""
-    return read_bytes(path, limit).replace(b"\0", b"")
+    return read_bytes(path, limit, cut=True).replace(b"\0", b"")
 
 
 def subfolders(folder: Path, names: Iterable[str]) -> Iterator[Path]:

@@ -65,7 +65,7 @@ def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
     for name in [name for name in names if name.endswith(".txt")][:64]:
         with suppress(DataError):
             # Also under a header or misspelt, which is then refused instead of passed over.
-            if _ROW.search(head := common.glimpse(folder / name, 1 << 20)[:_HEAD_BYTES]):
+            if _ROW.search(head := common.glimpse(folder / name, 4 * _HEAD_BYTES)[:_HEAD_BYTES]):
                 return True
             if _MISSPELT_ROW.search(head) and _is_placed_like_labels(folder, name, names):
                 return True

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,13 +59,19 @@ class Dialect:
         return (line.rsplit(None, splits) for line in lines)
 
 
+def _lines(file: TextIO, path: Path, first: int) -> Iterator[str]:
+    """The rest of the file, which starts within line number `first`."""
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), first):
+        if len(line) > LONGEST_LINE:
+            raise DataError(f"{path}, line {number}: longer than {LONGEST_LINE:,} characters, so this is no list.")
+        yield line
+
+
 def first_lines(path: Path, count: int) -> dict[int, str]:
     """The first lines that are not empty, by number."""
     lines: dict[int, str] = {}
     with open_text(path) as file:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
-            if len(line) > LONGEST_LINE:
-                raise DataError(f"{path}, line {number}: longer than {LONGEST_LINE:,} characters, so this is no list.")
+        for number, line in enumerate(_lines(file, path, 1), 1):
             if line.strip(' \t\n,;|"'):
                 lines[number] = line.rstrip("\n")
             if len(lines) == count:
@@ -112,8 +119,8 @@ def read_blocks(path: Path, dialect: Dialect, start: int) -> Iterator[Block]:
         for _ in range(start - 1):
             file.readline()
         line = start
-        while text := file.read(_BLOCK_CHARACTERS) + file.readline():
-            text = text.removesuffix("\n")
+        while text := file.read(_BLOCK_CHARACTERS):
+            text = (text + next(_lines(file, path, line + text.count("\n")), "")).removesuffix("\n")
             found = (text + "\n").encode().translate(None, unmarked)
             count = found.count(b"\n")
             # Most blocks have no quotes and as many delimiters in every line. One split is then twice as fast.
@@ -125,7 +132,7 @@ def read_blocks(path: Path, dialect: Dialect, start: int) -> Iterator[Block]:
                     continue
             rows: list[list[str]] = []
             # A quoted cell may run on past the block.
-            cut = dialect.cut(chain(io.StringIO(text + "\n"), iter(file.readline, "")))
+            cut = dialect.cut(chain(io.StringIO(text + "\n"), _lines(file, path, line + count)))
             try:
                 while (read := getattr(cut, "line_num", len(rows))) < count:
                     rows.extend(islice(cut, count - read))

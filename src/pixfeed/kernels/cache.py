@@ -116,24 +116,22 @@ def _find_entries(
             _madvise(mapping + start, entry.offset + entry.length - start, MADV_WILLNEED)
 
 
-def _check_contents(file: int, slots: Any, entries: Any, addresses: Any, copy: bool, proven: Any, scratch: Any) -> None:
+def _check_contents(file: int, slots: Any, entries: Any, addresses: Any, copy: bool, proven: Any) -> None:
     """An entry's tag becomes 0 unless its contents are at its address. With `copy`, they are read there first.
 
-    Unless `proven` is empty the contents are on a disk, and checked once: it holds the seal that each slot passed with,
-    or the inverse of the one that it failed with.
+    Unless `proven` is empty the contents are on a disk, and have a checksum. It holds the seal that each slot passed
+    with in place, when no program could be writing, or the inverse of the one that it failed with.
     """
     for i in range(len(slots)):
         entry = entries[i]
-        is_whole = not copy or _pread(file, addresses[i], entry.length, entry.offset) == entry.length
-        # A program that writes over the file changes the entry before it reaches the contents.
-        if not (is_whole and _read_entry(file, slots[i], address_of(scratch)) and scratch[SEAL_WORD] == entry.seal):
+        if copy and _pread(file, addresses[i], entry.length, entry.offset) != entry.length:
             entry.tag = 0
         # A cut that a writer did not notice in time leaves zeros, up to the end of each image that it touched.
-        elif len(proven) and (proven[slots[i]] != entry.seal or not bytes_at(addresses[i])[entry.length - 1]):
-            if _checksum(addresses[i], entry.length) == entry.checksum:
-                proven[slots[i]] = entry.seal
-            else:  # as after a power cut
+        elif len(proven) and (copy or proven[slots[i]] != entry.seal or not bytes_at(addresses[i])[entry.length - 1]):
+            if _checksum(addresses[i], entry.length) != entry.checksum:
                 entry.tag, proven[slots[i]] = 0, ~entry.seal
+            elif not copy:
+                proven[slots[i]] = entry.seal
 
 
 @kernel
@@ -175,7 +173,7 @@ def _append_entries(
             is_sound = is_sound and _pwrite(file, words, 8, 8 * END_WORD) == 8
             is_sound = is_sound and _pwrite(file, at, ENTRY_BYTES, HEADER_BYTES + slots[i] * ENTRY_BYTES) == ENTRY_BYTES
             if is_sound and len(proven):
-                proven[slots[i]] = entry.seal
+                proven[slots[i]] = 0
             end = entry.offset + entry.length
         _flock(file, LOCK_UN)  # Closing would not do if a fork has copied the descriptor.
     _close(file)

@@ -205,6 +205,19 @@ def test_a_file_that_is_harmed_before_it_is_read_in_place(data, folder, harm):
     assert np.array_equal(epoch(loader), expected)
 
 
+@pytest.mark.parametrize("is_leased", [True, False])
+def test_contents_are_not_trusted_for_having_been_written(data, folder, monkeypatch, is_leased):
+    """A `cp` that began while they were written may reach them afterwards."""
+    loader = pf.Loader(data, CORNER, 12, sampler=range(12), cache=folder)
+    expected = epoch(loader)
+    if not is_leased:
+        monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
+        epoch(loader)
+    content = (file := next(folder.glob(CACHES))).read_bytes()
+    file.write_bytes(content[: table_end(12)].ljust(len(content), b"\1"))
+    assert np.array_equal(epoch(loader), expected)
+
+
 def test_a_writer_has_to_wait_or_the_reader_has_a_copy(data, folder, monkeypatch):
     loader = pf.Loader(data, CORNER, 12, sampler=range(12), threads=1, cache=folder)
     expected, usual = epoch(loader), KeepingRequest.draw_held

@@ -133,8 +133,8 @@ class Store:
         return self._checked(slots, entries, addresses, True)
 
     def _checked(self, slots: Numbers, entries: Records, addresses: Numbers, copy: bool) -> NDArray[np.bool_]:
-        entries, scratch = np.array(entries), np.zeros(ENTRY_BYTES, np.int64)
-        check_contents(self._file, np.array(slots), entries, np.array(addresses), copy, self._proven, scratch)
+        entries = np.array(entries)
+        check_contents(self._file, np.array(slots), entries, np.array(addresses), copy, self._proven)
         return entries["tag"].astype(bool)
 
     def room(self, wanted: int) -> int:

@@ -24,7 +24,7 @@ from pixfeed.sources import Source
 if TYPE_CHECKING:
     from pixfeed.loader.cache.serving import OpenCache
 
-BLOCK_BYTES = 12 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
+BLOCK_BYTES = 16 << 20  # Small batches share a block up to this size, so that they share the cost of planning too.
 BLOCK_SAMPLES, BLOCK_BATCHES = 256, 4  # Or up to the smaller of these, if one chunk can hold that.
 CHUNK_SECONDS = 0.08  # Long enough to hide the work under the GIL, short enough to share out evenly.
 CHUNK_BYTES = 40 << 20  # of results, at most

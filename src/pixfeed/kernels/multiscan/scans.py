@@ -1,5 +1,6 @@
 """Reads what one scan holds of one row of MCUs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pixfeed.kernels.simd import Pointer, Value, as_variable, bytes_at, int16s_a
 
 DAMAGED = 1 << 60  # as a position, which lies beyond any end
 MAX_MCU_BYTES = 10 * 64 * 4 + 64  # What an MCU may read, whatever the bits are.
+_SPARE_BITS = 57 - 17 - INDEX_BITS  # of a window, beside a refining symbol and the next index
 
 SCAN = record(
     "members first last shift refines "  # its components as bits, its band, and the low bits that it leaves out
@@ -43,12 +45,18 @@ def _window(stream: Pointer, position: Value) -> Value:
     return (stream + (position >> 3)).view(np.int64).load(0, 0).byte_swapped() << (position & 7)
 
 
+def _at_most_63(bits: Value, count: Value) -> Value:
+    return (bits.view(np.uint64) >> 1 >> (63 - count)).view(np.int64)
+
+
+_first = traced(_at_most_63)
+
+
 @traced
 def _bits_at(stream: Pointer, position: Value, count: Value) -> Value:
-    """From 0 to 63 of them."""
     at, skipped = position >> 3, position & 7
     bits = (stream + at).view(np.int64).load(0, 0).byte_swapped() << skipped | stream[at + 8] >> (8 - skipped)
-    return (bits.view(np.uint64) >> 1 >> (63 - count)).view(np.int64)
+    return _at_most_63(bits, count)
 
 
 @traced
@@ -58,20 +66,12 @@ def _look_up(code: Pointer, bits: Value) -> Value:
 
 @traced
 def _value(entry: Value, bits: Value) -> Value:
-    mask = entry >> 16
-    raw = _top(bits, entry) & mask
-    return raw - (mask & ((raw + raw - mask - 1) >> 63))
-
-
-@traced
-def _run(entry: Value, bits: Value) -> Value:
-    """The blocks after this one for which the band ends too."""
-    return (entry >> 16) + (_top(bits, entry) & entry >> 16)
+    return (_top(bits, entry) + (entry >> 16)).to(np.int16)
 
 
 @traced
 def _block(number: Value) -> Value:
-    return number / GROUP * GROUP_VALUES + (number & (GROUP - 1)) * 8
+    return (number & -GROUP) * 64 + (number & (GROUP - 1)) * 8
 
 
 @traced
@@ -95,22 +95,32 @@ def _list_places(bits: Value, places: Pointer, out: Pointer) -> Value:
     return count
 
 
-@kernel
-def _read_band(stream: Pointer, position: int, code: Pointer, k: int, last: int, shift: int, block: Pointer) -> Any:
-    """The coefficients after `k`. Return the next position, the run that follows, and a mask of those that are set."""
-    # The next lookup takes the bits that are left over, so that it need not wait for the next load.
-    entry, mask = _look_up(code, _window(stream, position)), 0
-    while True:
-        bits = _window(stream, position)
-        if not entry:
-            entry = long_entry(code, bits)
-        position, k = position + (entry & 255), k + (entry >> 8 & 255)
-        if k > last:
-            return position if k >= END_OF_BAND else DAMAGED, _run(entry, bits), mask
-        block[SLOTS[k]], mask = _value(entry, bits) << shift, mask | (entry >> 16 & 1) << k
-        if k == last:
-            return position, 0, mask
-        entry = _look_up(code, bits << (entry & 63))
+def _band_reader(is_whole: bool) -> Callable[..., tuple[int, int, int]]:
+    """A whole band needs no shift and no mask."""
+
+    @kernel
+    def read(stream: Pointer, position: int, code: Pointer, k: int, last: int, shift: int, block: Pointer) -> Any:
+        """The coefficients after `k`. Return the next position, the run that follows, and a mask of those not 0."""
+        # The next lookup takes the bits that are left over, so that it need not wait for the next load.
+        entry, mask = _look_up(code, _window(stream, position)), 0
+        while True:
+            bits = _window(stream, position)
+            if not entry:
+                entry = long_entry(code, bits)
+            position, k, value = position + (entry & 255), k + (entry >> 8 & 255), _value(entry, bits)
+            if k > last:
+                return position if k >= END_OF_BAND else DAMAGED, value, mask
+            block[pointer(SLOTS)[k]] = value if is_whole else value << shift
+            if not is_whole:
+                mask |= (value != 0) << k
+            if k == last:
+                return position, 0, mask
+            entry = _look_up(code, bits << (entry & 63))
+
+    return read
+
+
+_read_band, _read_block = _band_reader(is_whole=False), _band_reader(is_whole=True)
 
 
 @kernel
@@ -155,24 +165,27 @@ def _refine(scan: Any, component: Any, code: Pointer, start: int, stop: int, ori
                     if not entry >> 8 & END_OF_BAND:
                         scan.position = DAMAGED
                         return
-                    run = _run(entry, bits)
+                    run = _value(entry, bits)
                     break
-                k = zeros[i]
+                k, value, bits = zeros[i], _value(entry, bits), bits << (entry & 63)
                 more, passed = k - (first + i + passed), k - (first + i)
-                corrections, position = corrections << more | _bits_at(stream, position, more), position + more
-                block[SLOTS[k]], new = _value(entry, bits) * one, new | (entry >> 16 & 1) << k
+                block[pointer(SLOTS)[k]], new = value * one, new | (value & 1) << k
+                if more > _SPARE_BITS:
+                    corrections = corrections << more | _bits_at(stream, position, more)
+                    bits = _window(stream, position + more)
+                else:
+                    corrections, bits = corrections << more | _first(bits, more), bits << more
+                position += more
                 if k == last:
                     break
-                if more > 31:
-                    bits, more, entry = _window(stream, position), 0, 0
-                entry = _look_up(code, bits << (entry & 63) << more)
+                entry = _look_up(code, bits)
             masks[number] = new
         total = _ones(old)
         more, position = total - passed, position + total - passed
         if component.left <= number - origin < component.right and old:
             corrections = (corrections << more | _bits_at(stream, position - more, more)) << (64 - total)
             while old:
-                slot = SLOTS[_lowest(old)]
+                slot = pointer(SLOTS)[_lowest(old)]
                 block[slot] += (block[slot] >> 63 | 1) * one & corrections >> 63
                 old, corrections = old & (old - 1), corrections << 1
     scan.position, scan.run = position, run
@@ -198,9 +211,8 @@ def _read_mcus(scan: Any, components: Any, start: int, stop: int, origin: int, i
                 predictor, position = predictor + _value(entry, bits), position + (entry & 255)
                 block[0] = predictor << shift
                 if scan.last:
-                    position = _read_band(
-                        stream, position, int32s_at(scan.ac_codes[c]), as_variable(0), scan.last, shift, block
-                    )[0]
+                    ac_code, k = int32s_at(scan.ac_codes[c]), as_variable(0)
+                    position = _read_block(stream, position, ac_code, k, scan.last, shift, block)[0]
                 if entry & 0xFF00 or position == DAMAGED:
                     scan.position = DAMAGED
                     return

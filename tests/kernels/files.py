@@ -34,7 +34,7 @@ def random_png(rng, kind, depth, height, width):
         at, length = rng.integers(len(rows)), int(2 ** rng.uniform(1, 9))
         pattern = rows[max(at - int(2 ** rng.uniform(0, 15)), 0) : at + 1][:length]
         rows[at : at + length] = np.resize(pattern, len(rows[at : at + length]))
-    rows[::stride] = rng.integers(rng.choice([0, 2]), 5, height)
+    rows[::stride] = rng.integers(*[(0, 5), (2, 5), (0, 5), (0, 1)][rng.integers(4)], height)
     packer = zlib.compressobj(rng.choice([0, 1, 6, 6, 9]), memLevel=rng.choice([1, 8]), strategy=rng.choice(STRATEGIES))
     split = rng.integers(len(rows))
     stream = packer.compress(rows[:split]) + packer.flush(zlib.Z_SYNC_FLUSH) + packer.compress(rows[split:])

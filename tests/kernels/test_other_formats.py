@@ -12,6 +12,7 @@ from PIL import Image
 from support import SAMPLES, encode, needs_shared, texture
 
 import pixfeed as pf
+from pixfeed.decoding.png_masks import decode_png_mask
 from pixfeed.rendering import other_formats
 from pixfeed.sources.stored import Encoded
 
@@ -82,6 +83,18 @@ def test_every_kind_of_png_filter_and_deflate_block(kind, depth):
         with Image.open(io.BytesIO(data)) as image:  # Pillow would clip deep grey.
             whole = np.dstack([np.asarray(image) >> 8] * 3) if (kind, depth) == (0, 16) else None
         assert_fast_and_exact(data, 3, whole)
+
+
+@pytest.mark.parametrize(("kind", "depth"), [(0, 8), (3, 1), (3, 2), (3, 4), (3, 8)])
+def test_a_mask_gives_its_stored_numbers(kind, depth):
+    rng = np.random.default_rng(depth)
+    for size in [(1, 1), (2, 9000), (70, 45)]:
+        data = with_chunk(random_png(rng, kind, depth, *size), b"eXIf", exif(6).tobytes()[6:])
+        mask, orientation = decode_png_mask(data, 20_000)
+        with Image.open(io.BytesIO(data)) as image:
+            np.testing.assert_array_equal(mask, image)
+        assert orientation == 6
+    assert decode_png_mask(data, 3000) is decode_png_mask(data[:-20] + bytes(8) + data[-12:], 20_000) is None
 
 
 def test_a_png_that_is_damaged_below_the_crop_is_an_error():

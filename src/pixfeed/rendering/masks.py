@@ -14,6 +14,7 @@ from pixfeed.recipe.augmenting.warps import backward
 from pixfeed.recipe.passes import Operation, Pairs, Pass
 from pixfeed.recipe.plan import Plan
 from pixfeed.recipe.recipe import BaseRecipe
+from pixfeed.rendering.huge import HUGE_PIXELS
 from pixfeed.rendering.passes import rasters_of, run_passes
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import Workspace
@@ -94,11 +95,12 @@ class MaskTracker:
 
 def _read(path: str) -> tuple[NDArray[Any], int]:
     from pixfeed.decoding.masks import decode_mask
+    from pixfeed.decoding.png_masks import decode_png_mask
 
     data = read_range(FileRanges(np.frombuffer(os.fsencode(path) + b"\0", np.uint8), np.zeros(1, np.int64)), 0)
     if isinstance(data, DecodeError):
         raise data
-    return decode_mask(data)
+    return decode_png_mask(data, HUGE_PIXELS) or decode_mask(data)
 
 
 def _shrunk(mask: NDArray[Any], size: Pairs) -> NDArray[Any]:

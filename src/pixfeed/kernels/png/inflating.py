@@ -5,7 +5,18 @@ import numpy as np
 from pixfeed.kernels.compiling import kernel
 from pixfeed.kernels.png import codes
 from pixfeed.kernels.png.codes import BASE, CODE_BITS, CODE_HEAD, COUNT, IS_MATCH, LITERALS, build_code, long_code
-from pixfeed.kernels.simd import Pointer, Value, as_variable, bytes_at, int32s_at, int64s_at, pointer, traced
+from pixfeed.kernels.simd import (
+    Pointer,
+    Value,
+    as_variable,
+    bytes_at,
+    constant,
+    int32s_at,
+    int64s_at,
+    loop,
+    pointer,
+    traced,
+)
 
 DAMAGED = -1
 LITERAL_BITS, DISTANCE_BITS, LENGTH_BITS = codes.MAX_INDEX_BITS, 8, 7  # of the tables' indices
@@ -40,6 +51,14 @@ def _number(entry: Value, bits: Value) -> Value:
 @traced
 def _copy(source: Pointer, target: Pointer) -> None:
     target.store(0, source.load(0, STEP))
+
+
+@traced
+def _repeat(out: Pointer, count: Value) -> None:
+    """The byte before `out`."""
+    byte = constant(out.load(-1, 0), np.uint8, STEP)
+    for at in loop(0, count, STEP):
+        out.store(at, byte)
 
 
 @kernel
@@ -117,6 +136,9 @@ def _read_block(
         _copy(out + (done - distance), out + done)
         if (distance & 0xFFFF) - length | STEP - length < 0:
             copied = min(distance, STEP)
+            if distance == 1:
+                _repeat(out + done, length)
+                copied = length
             while copied < length:
                 distance *= 1 + (distance < STEP)  # The pattern stands twice by now.
                 _copy(out + (done + copied - distance), out + (done + copied))

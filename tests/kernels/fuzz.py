@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from kernels.driving import as_440, pillow_decode, plain, random_crop, run
-from kernels.fuzz_formats import CASES
+from kernels.fuzz_formats import CASES, in_another_format
 from kernels.guards import GuardedSink, GuardedWorkspace, guarded, guarded_copy
 from PIL import Image
 from recipe.random_steps import random_recipe
@@ -185,6 +185,8 @@ def strided_array(rng, at_start):
 def recipe_case(rng, workspace, folder, counts):
     if rng.random() < 0.3:
         files = [original(int(number)) for number in rng.integers(400, size=3)]
+        if rng.random() < 0.6:
+            files = [in_another_format(pillow_decode(file), rng) for file in files]
         stored, images, channels = Encoded(files), list(map(pillow_decode, files)), 3
     else:
         images = strided_array(rng, workspace.at_start)

@@ -47,6 +47,11 @@ def turned(rng):
     return {"exif": exif} if rng.random() < 0.3 else {}
 
 
+def in_another_format(pixels, rng):
+    name = str(rng.choice(["PNG", "JPEG", "WEBP", "BMP", "TIFF"]))
+    return encode(pixels, name, progressive=True, **turned(rng))
+
+
 def damaged_png(rng):
     """Mostly with right checksums, or nothing would get past them."""
     data = random_png(rng, *PNG_KINDS[rng.integers(len(PNG_KINDS))], *rng.integers(1, 70, 2))

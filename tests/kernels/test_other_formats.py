@@ -106,6 +106,13 @@ def test_a_png_that_is_damaged_below_the_crop_is_an_error():
             recipe(flawed)
 
 
+def test_a_png_of_countless_empty_blocks_is_left_to_zlib():
+    header, (_, stream), end = chunks_of(encode(texture(8, 8), "PNG"))
+    four_empty_blocks = b"\x02\x08\x20\x80\x00"
+    assert_fast_and_exact(png_of([header, (b"IDAT", stream[:2] + four_empty_blocks + stream[2:]), end]))
+    assert_slow_and_exact(png_of([header, (b"IDAT", stream[:2] + four_empty_blocks * 100 + stream[2:]), end]))
+
+
 def test_png_metadata_goes_to_pillow_only_if_it_may_turn_the_picture():
     data, xmp = encode(PIXELS, "PNG"), b'XML:com.adobe.xmp\0\0\0\0\0<a tiff:Orientation="%d"/>'
     for name, body in [(b"iTXt", xmp % 1), (b"tEXt", b"exif:Make\0x"), (b"gAMA", bytes(4)), (b"prVt", b"")]:

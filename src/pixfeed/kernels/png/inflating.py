@@ -155,7 +155,11 @@ def inflate(stream: Pointer, length: int, out: Pointer, size: int, tables: Point
     for i in range(1 << DISTANCE_BITS):
         tables[_NO_DISTANCES + i] = (-AHEAD & 0xFFFF) << BASE
     position, end, done, header = as_variable(16), 8 * length, as_variable(0), 0
+    blocks = 0
     while done < size and not header & 1:
+        blocks += 1
+        if blocks > (done >> 6) + 64:  # Building tables for so many would take far longer than zlib does.
+            return False
         header, position = _window(stream, position) & 7, position + 3
         if header >> 1 == STORED:
             at = (position + 7) // 8 + 4

@@ -95,6 +95,8 @@ def _read_members(path: FilePath) -> dict[str, bytes]:
                 raise DataError(f"{path} is compressed, which Stats.save never does. Use the file as it was written.")
             if archive.getinfo(_HEADER).file_size > _MAX_HEADER_BYTES:
                 raise damaged(path, f"has a {_HEADER} of more than {_MAX_HEADER_BYTES:,} bytes")
-            return {name: archive.read(name) for name in wanted}
+            if len({member.header_offset for member in archive.infolist()}) < len(archive.infolist()):
+                raise damaged(path, "has members that overlap")  # of which zipfile only warns
+            return {name: archive.read(name) for name in sorted(wanted)}
     except (zipfile.BadZipFile, EOFError, ValueError, OverflowError, RuntimeError) as error:
         raise damaged(path, f"is no complete zip file ({error!s:.200})") from None

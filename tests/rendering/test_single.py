@@ -103,14 +103,16 @@ def test_a_huge_jpeg_is_refused_from_its_header():
         pf.Recipe(pf.Letterbox(50), pf.RandomVerticalFlip(1), dtype="float16", channels="gray"),
         pf.Recipe(pf.Resize((20, 30)), pf.Normalize(texture(20, 30).transpose(2, 0, 1), scale=1), channels="RGB"),
         pf.Recipe(pf.RandomSolarize(100, 1), pf.Resize(30), channels="RGBA"),
+        pf.Recipe(pf.RandomResizedCrop(32), pf.RandomGain(0.3, 0.1)),
+        TRAINING,
     ],
     ids=repr,
 )
-def test_plans_that_are_kept_by_size_give_what_fresh_ones_do(tmp_path, recipe):
+def test_the_short_way_for_one_jpeg_gives_what_the_long_one_does(tmp_path, recipe):
     for height, width, orientation in [(60, 90, 1), (60, 90, 6), (90, 60, 1), (90, 60, 8), (60, 90, 3)] * 2:
         exif = Image.Exif()
         exif[0x0112] = orientation
         (path := tmp_path / "photo.jpg").write_bytes(data := encode(texture(height, width), exif=exif))
-        expected = recipe(data, seed=0)  # A seed always plans afresh.
-        for result in recipe(path), recipe(data):
+        expected = recipe(io.BytesIO(data), seed=height)  # A stream always takes the long way.
+        for result in recipe(path, seed=height), recipe(data, seed=height):
             np.testing.assert_array_equal(result, expected, strict=True)

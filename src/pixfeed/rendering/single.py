@@ -17,7 +17,7 @@ from pixfeed.recipe.recipe import BaseRecipe
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.request import Failure, Request
 from pixfeed.rendering.sinks import IntoOwnArrays
-from pixfeed.rendering.stencils import Stencils
+from pixfeed.rendering.stencils import NO_KEYS, Stencils
 from pixfeed.rendering.tracking import Tracker
 from pixfeed.rendering.views import IntoViews
 from pixfeed.rendering.workspace import Workspace
@@ -31,19 +31,23 @@ _stencils: dict[int, tuple[BaseRecipe, Stencils | None]] = {}
 
 
 def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
+    if seed is not None:  # What a loader with this seed does to its first sample.
+        keys = draws.keys_of(draws.stream(arguments.whole_number("seed", seed, 0, 2**64 - 1), 0, draws.AUGMENT), _FIRST)
+    else:
+        keys = np.array([secrets.randbits(64)], np.uint64) if recipe.is_random else NO_KEYS
     try:
         workspace = _spare_workspaces.pop()
     except IndexError:
         workspace = Workspace()
-    result = None if tracker or seed is not None else _draw_with_stencil(recipe, image, workspace)
+    result = None if tracker else _draw_with_stencil(recipe, image, keys, workspace)
     if result is None:
-        return _draw_with_request(recipe, image, seed, tracker, workspace)
+        return _draw_with_request(recipe, image, keys, tracker, workspace)
     workspace.trim()
     _spare_workspaces.append(workspace)
     return result
 
 
-def _draw_with_stencil(recipe: BaseRecipe, image: Any, workspace: Workspace) -> NDArray[Any] | None:
+def _draw_with_stencil(recipe: BaseRecipe, image: Any, keys: draws.Keys, workspace: Workspace) -> NDArray[Any] | None:
     if not isinstance(image, (str, bytes, os.PathLike)) or not (stencils := _stencils_of(recipe)):
         return None
     images = np.zeros(1, records.IMAGE)
@@ -54,7 +58,7 @@ def _draw_with_stencil(recipe: BaseRecipe, image: Any, workspace: Workspace) -> 
         images["path"], images["length"] = address_of(held), TO_THE_END
     else:
         return None
-    return stencils.draw(images, workspace)
+    return stencils.draw(images, keys, workspace)
 
 
 def _stencils_of(recipe: BaseRecipe) -> Stencils | None:
@@ -74,16 +78,12 @@ def _c_path(path: Any) -> bytearray:
 
 
 def _draw_with_request(
-    recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None, workspace: Workspace
+    recipe: BaseRecipe, image: Any, keys: draws.Keys, tracker: Tracker | None, workspace: Workspace
 ) -> Any:
     recipe.check_unmixed()
     if tracker and recipe.view_recipes:
         raise ValueError("Boxes and masks do not follow into views. Call the recipe, or prepare with one view's steps")
     recipe.check_boxes(tracker is not None)
-    if seed is None:
-        keys = np.array([secrets.randbits(64) if recipe.is_random else 0], np.uint64)
-    else:  # What a loader with this seed does to its first sample.
-        keys = draws.keys_of(draws.stream(arguments.whole_number("seed", seed, 0, 2**64 - 1), 0, draws.AUGMENT), _FIRST)
     sink, views = IntoOwnArrays(recipe), [IntoOwnArrays(recipe) for _ in recipe.view_recipes]
     request = Request(recipe, keys, IntoViews(views) if views else sink, workspace, tracker=tracker)
     name = _render(request, image)

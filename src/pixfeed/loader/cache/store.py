@@ -135,7 +135,7 @@ class Store:
     def _checked(self, slots: Numbers, entries: Records, addresses: Numbers, copy: bool) -> NDArray[np.bool_]:
         entries = np.array(entries)
         check_contents(self._file, np.array(slots), entries, np.array(addresses), copy, self._proven)
-        return entries["tag"].astype(bool)
+        return np.asarray(entries["tag"], bool)
 
     def room(self, wanted: int) -> int:
         """How many bytes may be added."""

@@ -25,7 +25,7 @@ test: $(DEV)/installed
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
-	$(DEV)/bin/lint-imports --no-cache
+	$(DEV)/bin/lint-imports --no-cache --no-logo
 	$(DEV)/bin/mypy
 
 format: $(DEV)/installed

@@ -32,7 +32,7 @@ _stencils: dict[int, tuple[BaseRecipe, Stencils | None]] = {}
 
 def render_one(recipe: BaseRecipe, image: Any, seed: int | None, tracker: Tracker | None = None) -> Any:
     if seed is not None:  # What a loader with this seed does to its first sample.
-        keys = draws.keys_of(draws.stream(arguments.whole_number("seed", seed, 0, 2**64 - 1), 0, draws.AUGMENT), _FIRST)
+        keys = draws.keys_of(draws.stream(arguments.seed(seed), 0, draws.AUGMENT), _FIRST)
     else:
         keys = np.array([secrets.randbits(64)], np.uint64) if recipe.is_random else NO_KEYS
     try:

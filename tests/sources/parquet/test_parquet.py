@@ -3,6 +3,7 @@ import os
 import pickle
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -268,3 +269,11 @@ def test_random_damage_is_only_ever_a_data_error(tmp_path, form):
             assert len(stored_bytes(data)) == len(data)
             opened += 1
     assert 10 < opened < rounds
+
+
+def test_a_closed_loader_has_pyarrow_give_back_its_memory(tmp_path, monkeypatch):
+    data = pf.open(write_parquet(tmp_path / "a.parquet", [photo(n % 4) for n in range(400)], [0, 1] * 200))
+    monkeypatch.setattr(pa, "default_memory_pool", Mock(return_value=(pool := Mock())))
+    with pf.Loader(data, pf.Recipe(pf.Resize((512, 512))), 2, threads=1) as loader:
+        next(iter(loader))
+    pool.release_unused.assert_called()

@@ -11,7 +11,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from pixfeed.kernels.compiling import Entry, kernel
-from pixfeed.kernels.jpeg.header import TABLE_SLOTS, read_header
+from pixfeed.kernels.jpeg.header import TABLE_SLOTS, read_baseline_scan, read_markers
 from pixfeed.kernels.records import DECLINED, IMAGE, JPEG, UNREAD, UNREADABLE
 from pixfeed.kernels.simd import address_of, int64s_at
 
@@ -98,7 +98,9 @@ def _read_images(images: Any, arena: Any, slots: Any, use_exif: bool, max_bytes:
             if image.state == UNREAD:
                 used = min((used + image.length + ALIGNMENT - 1) & -ALIGNMENT, len(arena))
         if image.state == UNREAD:
-            taken = read_header(image, int64s_at(slots), use_exif) and image.height * image.width <= max_pixels
+            frame, scan, _ = read_markers(image, int64s_at(slots), use_exif)
+            taken = read_baseline_scan(image, frame, scan, int64s_at(slots))
+            taken &= image.height * image.width <= max_pixels
             image.state = JPEG if taken and image.length <= max_bytes else DECLINED
     return len(images)
 

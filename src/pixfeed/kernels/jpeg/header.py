@@ -28,9 +28,9 @@ JFIF, EXIF, ICC, PHOTOSHOP, ADOBE, XMP = (
 
 
 @kernel
-def read_header(image: Any, slots: Pointer, use_exif: bool) -> bool:
-    """Fill in `image` if the baseline decoder takes it. `slots` is room for TABLE_SLOTS numbers."""
-    data, (frame, at, _) = bytes_at(image.data), read_markers(image, slots, use_exif)
+def read_baseline_scan(image: Any, frame: int, at: int, slots: Pointer) -> bool:
+    """After `read_markers`: note the scan's tables, if the baseline decoder takes the file."""
+    data = bytes_at(image.data)
     if not frame or data[frame - 3] == SOF2 or image.channels == 4:
         return False
     scan, size, count, tables = data + at, image.scan - at, image.channels, int64s_at(image.tables)
@@ -47,7 +47,10 @@ def read_header(image: Any, slots: Pointer, use_exif: bool) -> bool:
 
 @kernel
 def read_markers(image: Any, slots: Pointer, use_exif: bool) -> tuple[int, int, int]:
-    """Where the frame's header and the first scan's start, and the colour transform. All are 0 if it is declined."""
+    """Where the frame's header and the first scan's start, and the colour transform. All are 0 if it is declined.
+
+    It fills in `image`, and notes the places of the tables in `slots`, which is room for TABLE_SLOTS numbers.
+    """
     data, length = bytes_at(image.data), image.length
     if length < 4 or big_endian(data, 0) != 0xFFD8:
         return 0, 0, 0

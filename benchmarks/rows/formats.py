@@ -13,6 +13,7 @@ from ..table import Contest, Row
 from .photos import FIRST
 
 MOST_PHOTOS = 256  # Some of these formats are slow to write, and large.
+CANNOT_READ = {"WEBP": ("mxnet",), "BMP": ("torchvision",), "TIFF": ("torchvision", "tfdata")}
 
 
 def _row(name: str, title: str, format: str, mode: str = "RGB", side: int | None = None, **options: Any) -> Row:
@@ -36,7 +37,8 @@ def _row(name: str, title: str, format: str, mode: str = "RGB", side: int | None
         photos = find_photos(inputs.folder, MOST_PHOTOS)
         return find_photos(derived(inputs.work, name, photos, write(photos)))
 
-    contest = Contest(name, "train", files, peers.CLASSIFICATION if format == "JPEG" else peers.LEANEST)
+    able = (peer for peer in peers.LEANEST if not peer.name.startswith(CANNOT_READ.get(format, ())))
+    contest = Contest(name, "train", files, peers.CLASSIFICATION if format == "JPEG" else tuple(able))
     return Row(name, f"train, {title}", contest, FIRST, at_least=2)
 
 

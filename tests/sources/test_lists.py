@@ -302,3 +302,15 @@ def test_a_split_that_a_table_lacks(opened):
         opened(SPLIT, split="test")
     with pytest.raises(ValueError, match="It has none"):
         opened("a.jpg 1\n", split="all")
+
+
+@pytest.mark.parametrize(("one", "other"), [("trainval", "test"), ("Training", "PublicTest"), ("train", "holdout")])
+def test_a_split_of_an_unusual_name_is_not_mixed_in(opened, one, other):
+    table = f"file,Usage,breed\na.jpg,{one},pug\nb c.PNG,{other},tabby\n"
+    with pytest.raises(DataError, match="splits of a data set"):
+        opened(table)
+    assert opened(table, split=one).labels.tolist() == [0] and opened(table, split=other).labels.tolist() == [1]
+
+
+def test_one_split_needs_no_choice(opened):
+    assert len(opened("file,split,breed\na.jpg,train_val,pug\nb c.PNG,train_val,tabby\n")) == 2

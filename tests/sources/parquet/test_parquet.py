@@ -277,3 +277,40 @@ def test_a_closed_loader_has_pyarrow_give_back_its_memory(tmp_path, monkeypatch)
     with pf.Loader(data, pf.Recipe(pf.Resize((512, 512))), 2, threads=1) as loader:
         next(iter(loader))
     pool.release_unused.assert_called()
+
+
+@both_forms
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_a_column_of_splits(tmp_path, form, as_numbers):
+    names, codes = ["train", "valid", "test"], [0, 0, 1, 2] * 3
+    features = {"split": {"_type": "ClassLabel", "names": names}} if as_numbers else {}
+    column = codes if as_numbers else [names[code] for code in codes]
+    path = write_parquet(tmp_path / "all.parquet", PHOTOS, LABELS, form=form, split=column, features=features)
+    with pytest.raises(pf.DataError, match=r"'test', 'train', 'valid', in the column 'split'"):
+        pf.open(path)
+    whole, data = one_pass(pf.open(path, split="all")), pf.open(path, split="val")
+    assert data.classes == ["cat", "dog"] and stored_bytes(data) == PHOTOS[2::4]
+    np.testing.assert_equal(one_pass(data)[:2], (whole[0][2::4], [0, 1, 1]))
+    assert len(pf.open(path, labels=False)) == 12 and len(pf.open(tmp_path, labels=False, split="train")) == 6
+    assert sorted(pf.open(path, labels="split").classes) == sorted(names)
+
+
+def test_a_column_that_only_sounds_like_one_of_splits(tmp_path):
+    path = write_parquet(tmp_path / "a.parquet", PHOTOS, LABELS, phase=["solid", "liquid"] * 6)
+    assert len(pf.open(path)) == 12
+    with pytest.raises(ValueError, match="It has none"):
+        pf.open(path, split="train")
+
+
+def test_split_picks_among_a_folders_files(tmp_path):
+    write_parquet(tmp_path / "data/train-0.parquet", PHOTOS[:7], LABELS[:7])
+    write_parquet(tmp_path / "data/validation-0.parquet", PHOTOS[7:], LABELS[7:])
+    assert stored_bytes(pf.open(tmp_path, split="val")) == PHOTOS[7:]
+    assert stored_bytes(pf.open(tmp_path, split="all")) == PHOTOS
+
+
+def test_a_cut_file_is_reported_in_any_split(tmp_path):
+    write_parquet(tmp_path / "a.parquet", PHOTOS, LABELS, split=["train", "test"] * 6)
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "a.parquet").read_bytes()[:100])
+    *sound, cut = stored_bytes(pf.open(tmp_path, split="test"))
+    assert sound == PHOTOS[1::2] and "cut short" in str(cut)

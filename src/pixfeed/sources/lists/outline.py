@@ -11,8 +11,9 @@ from pathlib import Path
 from pixfeed.errors import DataError
 from pixfeed.sources.lists.cells import is_number, looks_numeric
 from pixfeed.sources.lists.text import EXTENSION, PATH_AND_REST, Dialect, first_lines
-from pixfeed.sources.names import has_image_extension, split_kinds
+from pixfeed.sources.names import has_image_extension
 from pixfeed.sources.remote.urls import is_url
+from pixfeed.sources.split_column import tells_splits
 from pixfeed.sources.wording import some
 
 Column = str | int
@@ -24,7 +25,6 @@ _PATH_TITLE = re.compile(r"(image|img|file|photo|picture|path|f(?=name))s?(file)
 _ID_TITLE = re.compile(r"id(code)?|name")
 _INDEX_TITLE = re.compile(r"|unnamed\d+|index|idx|row|no")
 _LABEL_TITLE = re.compile(r"(label|class|classe|target|category)s?(name|id|idx|index)?")
-_SPLIT_TITLE = re.compile(r"(data)?(split|set)(name)?|subset|partition|phase|usage")
 _BOX_TITLE = re.compile(r"xmin|x1|bbox|predictionstring|encodedpixels")
 
 
@@ -50,9 +50,8 @@ class Outline:
 
     @property
     def split_column(self) -> int | None:
-        """By its title, and by `train` or the like among its first cells, unless it is called `split`."""
         for column, title in enumerate(self.header or ()):
-            if _is(title, _SPLIT_TITLE) and (_bare(title) == "split" or any(split_kinds(r[column]) for r in self.rows)):
+            if tells_splits(title, (row[column] for row in self.rows)):
                 return column
         return None
 

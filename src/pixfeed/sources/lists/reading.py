@@ -19,12 +19,12 @@ from pixfeed.sources.lists.cells import to_labels, to_tags
 from pixfeed.sources.lists.images import Images
 from pixfeed.sources.lists.outline import Column, Outline, find_outline
 from pixfeed.sources.lists.rows import Table, TakeNames, read_table
-from pixfeed.sources.lists.splits import rows_of_split
 from pixfeed.sources.lists.text import Faults
 from pixfeed.sources.names import training_sibling
 from pixfeed.sources.reader import Target
 from pixfeed.sources.remote.lists import ListAtUrl, RemoteImages, places_of
 from pixfeed.sources.remote.urls import is_url
+from pixfeed.sources.split_column import rows_of_split
 from pixfeed.sources.splitting import checked_split
 
 OPTIONS = ("root", "classes", "labels", "path_column", "label_separator", "split", "on_error", "storage_options")

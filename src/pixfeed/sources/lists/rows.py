@@ -12,6 +12,7 @@ from pixfeed.sources.lists.cells import Cells
 from pixfeed.sources.lists.outline import Outline
 from pixfeed.sources.lists.text import Block, Faults, read_blocks
 from pixfeed.sources.names import has_image_extension
+from pixfeed.sources.split_column import SplitColumn
 from pixfeed.sources.wording import counted, some
 
 TakeNames = Callable[[str, NDArray[np.int64]], None]
@@ -22,7 +23,7 @@ TakeNames = Callable[[str, NDArray[np.int64]], None]
 class Table:
     lines: NDArray[np.int64]
     labels: list[Cells]
-    splits: Cells | None
+    splits: SplitColumn | None
 
 
 def read_table(outline: Outline, columns: list[int], faults: Faults, take_names: TakeNames) -> Table:
@@ -46,7 +47,14 @@ def read_table(outline: Outline, columns: list[int], faults: Faults, take_names:
             column.pieces.append(piece)
     if not lines:
         raise DataError(f"{outline.path} is no data set: none of its lines names an image.")
-    return Table(np.concatenate(lines), cells[: len(columns)], next(iter(cells[len(columns) :]), None))
+    splits = None if outline.split_column is None else _coded(cells.pop())
+    return Table(np.concatenate(lines), cells, splits)
+
+
+def _coded(cells: Cells) -> SplitColumn:
+    spellings: dict[str, int] = {}
+    codes = cells.codes(spellings)
+    return SplitColumn(cells.title, list(spellings), codes)
 
 
 def _is_plain(pieces: list[str], outline: Outline, count: int) -> bool:

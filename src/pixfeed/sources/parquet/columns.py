@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from pixfeed.errors import DataError
+from pixfeed.sources.split_column import tells_splits
 from pixfeed.sources.wording import some
 
 _IMAGE_NAMES = ("image", "img")
@@ -22,6 +23,7 @@ class Columns:
     labels: tuple[str, ...]
     label_types: tuple[str, ...]
     classes: tuple[str, ...]  # from the metadata
+    splits: tuple[tuple[str, tuple[str, ...]], ...]  # those that may tell each row's split, with their numbers' names
 
 
 def choose_columns(name: str, schema: Any, image_column: str | None, label_columns: list[str] | None) -> Columns:
@@ -45,8 +47,14 @@ def choose_columns(name: str, schema: Any, image_column: str | None, label_colum
             f"{name}: the column {image_column!r} holds {schema.field(image_column).type}, not one image in each row. "
             "Name another in image_column=."
         )
+    splits = tuple(
+        (field.name, tuple(_class_names(features.get(field.name)) or ()))
+        for field in schema
+        if tells_splits(field.name, ["train"]) and (is_text(field.type) or pa.types.is_integer(field.type))
+    )
     if label_columns is None:
         found = [column for column in schema.names if _class_names(features.get(column)) is not None]
+        found = [column for column in found if not tells_splits(column, _class_names(features[column]) or ())]
         usual = [field.name for field in schema if field.name.lower() in _LABEL_NAMES and is_label(field.type)]
         found = usual or found
         label_columns = [_one_of(name, found, _LABEL_NAMES[:1], "labels", "labels=")] if found else []
@@ -58,7 +66,8 @@ def choose_columns(name: str, schema: Any, image_column: str | None, label_colum
             )
             raise DataError(f"{name}: the column {column!r} holds {kind}, but a label is {wanted}. Change labels=.")
     classes = _class_names(features.get(label_columns[0])) if len(label_columns) == 1 else None
-    return Columns(image_column, *leaves, tuple(label_columns), tuple(map(str, types)), _distinct(classes or []))
+    labelling = tuple(label_columns), tuple(map(str, types)), _distinct(classes or [])
+    return Columns(image_column, *leaves, *labelling, splits)
 
 
 def _features(name: str, schema: Any) -> dict[str, dict[str, Any]]:

@@ -8,13 +8,14 @@ from pixfeed.errors import DataError
 from pixfeed.extras import require
 from pixfeed.sources.base import Source
 from pixfeed.sources.names import has_image_extension, is_clutter, is_split, split_kinds
-from pixfeed.sources.parquet.listing import files_in, has_extension
+from pixfeed.sources.parquet.listing import files_in, has_extension, split_of
 from pixfeed.sources.paths import absolute
 from pixfeed.sources.reader import Target
+from pixfeed.sources.splitting import checked_split, choose_split
 from pixfeed.sources.storage import Files, LocalFiles
 from pixfeed.sources.wording import some
 
-OPTIONS = ("classes", "labels", "image_column", "root")
+OPTIONS = ("classes", "labels", "image_column", "root", "split")
 
 _DATA_FOLDER = "data"  # where a repository on Hugging Face's Hub keeps its files
 
@@ -48,8 +49,12 @@ def read_folder(target: Target, **options: Any) -> Source:
     folder = _holder(target) or target
     files = files_in(folder)
     names = [os.path.basename(name) for name in files.names]
-    splits = {name.partition("-")[0].partition(".")[0] for name in names}
-    if len({frozenset(split_kinds(name)) for name in names}) > 1:
+    splits = set(map(split_of, names))
+    has_several = len({frozenset(split_kinds(name)) for name in names}) > 1
+    if has_several and options.get("split") is not None and len(splits) > 1:
+        checked_split(split := options.pop("split"))
+        files = files_in(folder, None if split == "all" else choose_split(splits, split, folder.name))
+    elif has_several:
         example = min(splits, key=lambda split: (not is_split(split), "tra" not in split_kinds(split), split))
         raise DataError(
             f"{folder.name} holds several splits ({some(sorted(splits))}). "

@@ -32,6 +32,8 @@ from pixfeed.sources.parquet.labels import names_in, to_labelling
 from pixfeed.sources.parquet.listing import files_in
 from pixfeed.sources.reader import Target
 from pixfeed.sources.remote.files import RemoteFiles
+from pixfeed.sources.split_column import SplitColumn, rows_of_split, tells_splits
+from pixfeed.sources.splitting import checked_split
 from pixfeed.sources.storage import Files, LocalFiles
 from pixfeed.sources.stored import Encoded
 
@@ -97,7 +99,9 @@ def read(
     labels: Any = None,
     image_column: str | None = None,
     root: str | os.PathLike[str] | None = None,
+    split: str | None = None,
 ) -> Source:
+    checked_split(split)
     if not isinstance(image_column, str | None):
         raise TypeError(f"image_column must be the name of a column, got {image_column!r:.80}")
     opened = files.each(partial(_open_file, files, image_column, _label_columns(labels)), range(len(files)), 32)
@@ -114,12 +118,23 @@ def read(
     if not tables:
         raise DataError(f"{files.names[0]} has no rows.")
     from_columns = any(rows.columns.labels for rows in tables)
-    parts = [_source(rows, classes if from_columns else None, root) for rows in tables]
+    faults: list[dict[int, str]] = [{} for _ in tables]
+    column = None if split is None and labels is False else _split_column(tables, faults)
+    is_label = column is not None and column.title in columns.labels
+    origin = files.names[0] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+    kept = None if split is None and is_label else rows_of_split(column, split, origin)
+    if kept is not None:  # A row whose split cannot be read stays, to be reported.
+        kept |= np.concatenate(
+            [np.isin(np.arange(len(rows)), list(own)) for rows, own in zip(tables, faults, strict=True)]
+        )
+    parts = [
+        _source(rows, classes if from_columns else None, root, own) for rows, own in zip(tables, faults, strict=True)
+    ]
     source = parts[0] if len(parts) == 1 else Joined(parts, classes if from_columns else None)
     if not from_columns:
         source.classes, source.labels = given_labels(labels, classes, len(source), source.key)
-    source.origin = files.names[0] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
-    return source
+    source.origin = origin
+    return source if kept is None else source[kept]
 
 
 def _label_columns(labels: Any) -> list[str] | None:
@@ -142,8 +157,24 @@ def _open_file(files: Files, image_column: str | None, label_columns: list[str] 
         return _File(file, [Group(file, 0, 0, 1, fault=fault)])
 
 
-def _source(rows: RowGroups, classes: list[str] | None, root: str | os.PathLike[str] | None) -> Source:
-    faults: dict[int, str] = {}
+def _split_column(tables: list[RowGroups], faults: list[dict[int, str]]) -> SplitColumn | None:
+    """That of all the files. The rows of a file that has none belong to no split."""
+    title, spellings, codes = None, {"": 0}, []
+    for rows, own_faults in zip(tables, faults, strict=True):
+        codes.append(np.zeros(len(rows), np.int32))
+        for column, names in rows.columns.splits:
+            cells = _read_columns(rows, [column], own_faults).column(0).cast(pa.large_string()).fill_null("")
+            coded, named = cells.combine_chunks().dictionary_encode(), {str(i): name for i, name in enumerate(names)}
+            if tells_splits(column, own := [named.get(cell, cell) for cell in coded.dictionary.to_pylist()]):
+                numbers = np.array([spellings.setdefault(name, len(spellings)) for name in own], np.int32)
+                title, codes[-1] = column, numbers[np.asarray(coded.indices)]
+                break
+    return None if title is None else SplitColumn(title, list(spellings), np.concatenate(codes))
+
+
+def _source(
+    rows: RowGroups, classes: list[str] | None, root: str | os.PathLike[str] | None, faults: dict[int, str]
+) -> Source:
     labelling = _labelling(rows, classes, faults)
     if rows.columns.path_leaf and all(group.is_empty or group.fault for group in rows.groups):
         return _named_files(rows, labelling, faults, root)

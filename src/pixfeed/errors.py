@@ -1,4 +1,4 @@
-"""Errors about bad data. Bad arguments raise Python's own exceptions."""
+"""Errors about bad data, and the choice of what to do about them. Bad arguments raise Python's own exceptions."""
 
 
 class DataError(Exception):
@@ -7,3 +7,9 @@ class DataError(Exception):
 
 class DecodeError(DataError):
     """A sample that cannot be read, or is no image that can be decoded."""
+
+
+def checked_on_error(given: object) -> str:
+    if not isinstance(given, str) or given.lower() not in ("raise", "skip"):
+        raise ValueError(f'on_error must be "raise" or "skip", got {given!r}')
+    return given.lower()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pixfeed.calibration.arrays import save_batches
 from pixfeed.calibration.choosing import Indices, first_readable, spread_order
 from pixfeed.calibration.loading import single_pass
+from pixfeed.errors import checked_on_error
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.recipe import arguments
 from pixfeed.recipe.arguments import whole_number
@@ -62,7 +63,7 @@ class Calibration:
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = arguments.seed(seed)
         self._threads = checked_threads(threads)
-        self._on_error = arguments.on_error(on_error)
+        self._on_error = checked_on_error(on_error)
         self.data: Source = open(data)
         self.shape = result_shape(recipe, self.data)
         """The shape of every image, if the recipe or the data fix it."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed import sources
-from pixfeed.errors import DataError
+from pixfeed.errors import DataError, checked_on_error
 from pixfeed.fitting.cache import Entry, checked_place
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import checked_threads
@@ -68,7 +68,7 @@ def fit_stats(
         raise TypeError(f"progress must be a function of (done, total), got {progress!r:.80}")
     extras = flag("mean_image", mean_image), flag("histogram", histogram)
     threads = checked_threads(threads)
-    skips, place = arguments.on_error(on_error) == "skip", checked_place(cache)
+    skips, place = checked_on_error(on_error) == "skip", checked_place(cache)
     source = _opened(data)
     indices, measured = draw_samples(len(source), samples, seed), measured_recipe(recipe, source)
     chosen = source if indices is None else source[indices]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
+from pixfeed.errors import checked_on_error
 from pixfeed.loader.batch import Batch, Skipped
 from pixfeed.loader.blocks import Blocks
 from pixfeed.loader.cache.options import Cache, checked_cache
@@ -115,7 +116,7 @@ class Loader:
             recipe,
             threads=checked_threads(threads),
             readers=whole_number("readers", readers, 0, MAX_THREADS),
-            on_error=arguments.on_error(on_error),
+            on_error=checked_on_error(on_error),
             seek_memory=whole_number("seek_memory", seek_memory, 0),
             pad=pad_multiple(pad),
             delivery=_delivery(to, device),

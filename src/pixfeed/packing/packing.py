@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixfeed.errors import DataError, DecodeError
+from pixfeed.errors import DataError, DecodeError, checked_on_error
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import checked_threads
 from pixfeed.loader.sweep import Chunk, sweep
@@ -76,7 +76,7 @@ def pack(
         progress: Called with the number of samples done and their total.
     """
     path, preparer = _checked_path(out), _preparer(max_side, quality)
-    on_error = arguments.on_error(on_error)
+    on_error = checked_on_error(on_error)
     if shard_bytes is not None and not writers.is_folder_name(path):
         raise ValueError(f"{path.name} is one file, so a size of shards does not apply. Name a folder for the shards.")
     if arguments.seed(seed) and not shuffle:

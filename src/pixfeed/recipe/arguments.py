@@ -83,10 +83,6 @@ def seed(given: Any) -> int:
     return whole_number("seed", given, 0, 2**64 - 1)
 
 
-def on_error(given: Any) -> str:
-    return choice("on_error", given, ("raise", "skip"))
-
-
 def resampling(interpolation: Any, antialias: Any) -> dict[str, Any]:
     return {"interpolation": filter_name(interpolation), "antialias": flag("antialias", antialias)}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pixfeed.errors import DataError
+from pixfeed.errors import DataError, checked_on_error
 from pixfeed.sources import folders
 from pixfeed.sources.base import Source
 from pixfeed.sources.detection import coco, common, mxnet, voc, yolo
@@ -77,8 +77,7 @@ def _read_boxes(
     difficult: bool | None = None,
     on_error: str = "raise",
 ) -> Files:
-    if on_error not in ("raise", "skip"):
-        raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
+    on_error = checked_on_error(on_error)
     checked_split(split)
     format, splits = _chosen(target, format)
     flags = {name: wish for name, wish in (("crowd", crowd), ("difficult", difficult)) if wish is not None}

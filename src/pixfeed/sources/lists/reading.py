@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from pixfeed.errors import DataError
+from pixfeed.errors import DataError, checked_on_error
 from pixfeed.sources.base import Ignored, Source
 from pixfeed.sources.files import Files, checked_root
 from pixfeed.sources.labels import Labelling, number_classes, unlabelled
@@ -51,8 +51,7 @@ def read_list(
     on_error: str = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Source:
-    if on_error not in ("raise", "skip"):
-        raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
+    on_error = checked_on_error(on_error)
     checked_split(split)
     folder = None if root is None or is_url(root) else checked_root(root)
     path = cast(Path, ListAtUrl(target.remote)) if target.remote else target.path

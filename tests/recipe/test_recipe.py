@@ -116,3 +116,12 @@ def test_it_cannot_be_changed():
 def test_mistakes(make, kind, words):
     with pytest.raises(kind, match=words):
         make()
+
+
+def test_a_width_in_the_place_of_a_crops_padding_is_refused():
+    with pytest.raises(ValueError, match=r"RandomCrop\(\(224, 320\)\)"):
+        pf.RandomCrop(224, 320)
+    with pytest.raises(ValueError, match="second number is the padding"):
+        pf.RandomCrop(224, 224)
+    assert pf.RandomCrop(8, [8]) == pf.RandomCrop((8, 8), 8)
+    assert pf.RandomCrop(8, 8, padding_mode="edge").size == pf.RandomCrop(8, 7).size == (8, 8)

@@ -92,6 +92,12 @@ class RandomCrop(Filling):
     is_random = True
 
     def __post_init__(self) -> None:
+        size, padding, mode = self.size, self.padding, self.padding_mode
+        if isinstance(size, int) and isinstance(padding, int) and 0 < size <= padding and mode == "constant":
+            raise ValueError(
+                f"The second number is the padding, and with {padding} a crop of {size} may hold nothing else. "
+                f"A size is one argument: RandomCrop(({size}, {padding})). For that much padding, write [{padding}]"
+            )
         self._keep(size=arguments.height_and_width(self.size), **_checked_filling(self.fill, self.padding_mode))
         self._keep(pad_if_needed=arguments.flag("pad_if_needed", self.pad_if_needed))
         if self.padding is not None:

@@ -127,6 +127,8 @@ def test_split_and_a_file_of_classes(run, tmp_path):
     found = run("check", "photos", "--split", "val", "--classes", "names.txt", "--json").json
     assert list(found["classes"].items()) == [("dog", 4), ("emu", 0), ("cat", 4)]
     assert "nemes.txt cannot be read" in run("check", "photos/val", "--classes", "nemes.txt").error
+    (tmp_path / "names.txt").write_bytes(b"")
+    assert "names.txt names no classes" in run("check", "photos/val", "--classes", "names.txt").error
 
 
 @pytest.mark.parametrize(

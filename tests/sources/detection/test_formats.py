@@ -254,3 +254,33 @@ def test_boxes_in_fractions_are_refused_where_the_format_counts_pixels(tmp_path)
     for name in "coco", "voc":
         with pytest.raises(pf.DataError, match="fractions of the image"):
             pf.open(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("log.txt", "epoch loss accuracy val_loss val_accuracy\n1 0.5 0.3 0.6 0.2\n"),
+        ("confusion.txt", "5 0 1 0 0\n"),
+        ("chats.json", '{"images": ["cat/a.jpg"]}\n{"images": ["dog/a.jpg"]}\n'),
+        ("scores.json", '{"images": [{"score": NaN}]}'),
+    ],
+)
+def test_notes_beside_class_folders_are_no_annotations(tmp_path, name, text):
+    for folder in "cat", "dog":
+        sets.photo(tmp_path / folder / "a.jpg")
+    write(tmp_path / name, text)
+    data = pf.open(tmp_path)
+    assert data.classes == ["cat", "dog"] and not data.has_boxes
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n"])
+@pytest.mark.parametrize("name", ["classes.txt", "labels/classes.txt", "data.yaml"])
+def test_an_empty_list_of_yolo_classes_is_refused(tmp_path, name, text):
+    sets.photo(tmp_path / "images/a.jpg")
+    write(tmp_path / "labels/a.txt", "0 0.5 0.5 0.5 0.5")
+    write(tmp_path / name, text)
+    with pytest.raises(pf.DataError, match=f"{name} is empty"):
+        pf.open(tmp_path)
+    assert pf.open(tmp_path, classes=["cat"]).classes == ["cat"] and len(pf.open(tmp_path, labels=False)) == 1
+    write(tmp_path / "other.yaml", "names: [dog]")
+    assert pf.open(tmp_path).classes == ["dog"]

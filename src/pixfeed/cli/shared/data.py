@@ -96,7 +96,9 @@ def takes_data(command: Callable[..., Any]) -> Callable[..., Any]:
 def _class_names(text: str) -> list[str]:
     path = Path(text).expanduser()
     if "," not in text and (os.path.isfile(path) or path.suffix in (".txt", ".names")):
-        return read_names(path)
+        if not (names := read_names(path)):
+            raise pf.DataError(f"{path} names no classes. Write one on each line.")
+        return names
     return [name.strip() for name in text.split(",")]
 
 

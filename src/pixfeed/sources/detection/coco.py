@@ -23,6 +23,7 @@ from pixfeed.sources.paths import PathTable
 from pixfeed.sources.splitting import choose_split
 
 _LISTS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
+_OWN_KEYS = re.compile(rb'"(file_name|image_id|supercategory)"\s*:')  # Other JSON has lists of images too.
 _HEAD_BYTES = 1 << 16
 _FILES_LOOKED_AT = 64  # More than these are no annotation files, but one for each image.
 
@@ -60,7 +61,7 @@ def _is_cut_short(path: Path) -> bool:
         return is_beside_photos or "annotations" in f"{path.parent.name}/{path.name}".lower()
     from pixfeed.formats.coco import is_damaged
 
-    return bool(_LISTS.search(head)) and is_damaged(path)
+    return bool(_LISTS.search(head) and _OWN_KEYS.search(head)) and is_damaged(path)
 
 
 def _has_boxes(path: Path) -> bool:

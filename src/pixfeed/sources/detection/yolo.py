@@ -1,5 +1,6 @@
 """YOLO as a source: a text file of labels for each photo, found as Ultralytics finds it."""
 
+import codecs
 import os
 import re
 from array import array
@@ -65,9 +66,10 @@ def _holds_labels(folder: Path, names: list[str], depth: int) -> bool:
     for name in [name for name in names if name.endswith(".txt")][:64]:
         with suppress(DataError):
             # Also under a header or misspelt, which is then refused instead of passed over.
-            if _ROW.search(head := common.glimpse(folder / name, 4 * _HEAD_BYTES)[:_HEAD_BYTES]):
+            head = common.glimpse(folder / name, 4 * _HEAD_BYTES)[:_HEAD_BYTES]
+            if (_ROW.search(head) or _MISSPELT_ROW.search(head)) and _is_placed_like_labels(folder, name, names):
                 return True
-            if _MISSPELT_ROW.search(head) and _is_placed_like_labels(folder, name, names):
+            if _ROW.match(head) and not any(os.path.isdir(folder / other) for other in names if "." not in other):
                 return True
     inner = [folder / name for name in names if "." not in name][:16] if depth else []
     return any(_holds_labels(place, common.entries(place), depth - 1) for place in inner)
@@ -129,21 +131,23 @@ def read(path: Path, wishes: Wishes) -> Files:
                     + why_missing((wishes.root or file.parent / config.path) / entry)
                 )
             places.append(place)
-        names = config.names or _description(path if path.is_dir() else path.parent, places[0] if places else path)[0]
+        folder = path if path.is_dir() else path.parent
+        names = config.names or _description(folder, places[0] if places else path, wishes)[0]
         return _read(places, _label_folder, names, config.keypoint_values, wishes, f"{file} ({split})", wishes.root)
     if not path.is_dir():  # a list of photos
         if wishes.split:
             choose_split([path.stem], wishes.split, path)
-        return _read([path], _label_folder, *_description(path.parent, path.parent), wishes, str(path), wishes.root)
+        described = _description(path.parent, path.parent, wishes)
+        return _read([path], _label_folder, *described, wishes, str(path), wishes.root)
     photos, labels = _folders(path, wishes)
 
     def label_folder(folder: Path) -> Path:
         return labels / folder.relative_to(photos)
 
-    names, keypoint_values = _description(path, labels)
+    names, keypoint_values = _description(path, labels, wishes)
     if names and wishes.classes is None and (training := common.training_twin(labels)):
         with suppress(DataError):  # It is reported when that split is opened.
-            known = _description(training, training)[0]
+            known = _description(training, training, wishes)[0]
             own = common.distinct(names, range(len(names)))
             wishes = replace(wishes, classes=inherit_classes(own, common.distinct(known, range(len(known))), labels))
     return _read([photos], label_folder, names, keypoint_values, wishes, str(photos), None)
@@ -168,9 +172,10 @@ def _folders(folder: Path, wishes: Wishes) -> tuple[Path, Path]:
     return photos / split, labels / split
 
 
-def _description(folder: Path, labels: Path) -> tuple[list[str], int]:
+def _description(folder: Path, labels: Path, wishes: Wishes) -> tuple[list[str], int]:
     """The class names and the number of keypoint values, from the nearest file that gives them."""
     places = [labels, folder]
+    empty: list[Path] = []
     for place in (labels, *labels.parents[:3]):  # Only as far up as the folders are parts of a data set.
         if not (is_split(place.name) or place.name.lower() in (*_LABEL_FOLDERS, *PHOTO_FOLDERS)):
             break
@@ -179,9 +184,18 @@ def _description(folder: Path, labels: Path) -> tuple[list[str], int]:
         names = common.entries(place)
         if (file := _config_file(place, names)) and (config := _config(file)).names:
             return config.names, config.keypoint_values
-        if listed := [name for name in names if name.lower() == "classes.txt" or name.lower().endswith(".names")]:
-            return read_names(place / listed[0]), 0
+        listed = [name for name in names if name.lower() == "classes.txt" or name.lower().endswith(".names")]
+        if listed and (found := read_names(place / listed[0])):
+            return found, 0
+        yamls = [place / name for name in names if is_file(place / name, b"") and os.path.isfile(place / name)]
+        empty += [place / name for name in listed[:1]] + [path for path in yamls if _is_blank(path)]
+    if empty and wishes.classes is None:  # What a failed export leaves must not turn the names into numbers.
+        raise DataError(f"{empty[0]} is empty, so the classes have no names. Write it again, or pass classes=.")
     return [], 0
+
+
+def _is_blank(path: Path) -> bool:
+    return not common.glimpse(path).removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _photos(place: Path, root: Path | None) -> list[str]:

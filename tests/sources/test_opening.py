@@ -111,6 +111,19 @@ def test_a_loader_is_refused_without_spending_an_epoch():
     assert loader.epoch == 0
 
 
+def test_a_data_set_that_wraps_another_is_no_loader():
+    class Wrapper(pytest.importorskip("torch.utils.data").Dataset):
+        dataset, batch_size = (encode(PIXELS),), 4
+
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return self.dataset[index], 3
+
+    assert pf.open(Wrapper()).labels.tolist() == [3]
+
+
 def test_a_data_frame_is_opened_by_its_columns(photos):
     table = pytest.importorskip("pandas").DataFrame({"path": ["cat/1.jpg", "dog/3.jpg"], "label": ["pug", "manx"]})
     with pytest.raises(TypeError, match="Pass its columns"):

@@ -26,7 +26,7 @@ _OTHER_FILES = {
 def refuse_other_objects(value: Any) -> None:
     """Call this before iterating over `value`, which would run a loader's epoch or read a file."""
     name = type(value).__name__
-    if hasattr(value, "dataset") and hasattr(value, "batch_size"):
+    if hasattr(value, "dataset") and hasattr(value, "batch_size") and not hasattr(value, "__getitem__"):
         raise TypeError(f"data must be a source, got a {name}, which gives batches. Pass loader.dataset.")
     if hasattr(type(value), "columns") and hasattr(value, "__array__"):
         raise TypeError(f"Cannot open a {name} whole. Pass its columns: pf.open(table['path'], labels=table['label']).")

@@ -242,6 +242,9 @@ def test_yolo_splits_with_their_own_class_lists_are_numbered_alike(tmp_path, pla
         write(tmp_path / place.format(kind="labels", split=split) / "classes.txt", names)
     data = pf.open(tmp_path, split="val")
     assert data.classes == ["cat", "dog"] and data[0].label.tolist() == [1]
+    write(tmp_path / place.format(kind="labels", split="val") / "classes.txt", "Dog\ncat\n")
+    with pytest.raises(pf.DataError, match="'Dog' looks like another spelling of 'dog'"):
+        pf.open(tmp_path, split="val")
 
 
 def test_boxes_in_fractions_are_refused_where_the_format_counts_pixels(tmp_path):

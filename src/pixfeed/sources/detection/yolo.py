@@ -146,10 +146,11 @@ def read(path: Path, wishes: Wishes) -> Files:
 
     names, keypoint_values = _description(path, labels, wishes)
     if names and wishes.classes is None and (training := common.training_twin(labels)):
+        known: list[str] = []
         with suppress(DataError):  # It is reported when that split is opened.
             known = _description(training, training, wishes)[0]
-            own = common.distinct(names, range(len(names)))
-            wishes = replace(wishes, classes=inherit_classes(own, common.distinct(known, range(len(known))), labels))
+        own = common.distinct(names, range(len(names)))
+        wishes = replace(wishes, classes=inherit_classes(own, common.distinct(known, range(len(known))), labels))
     return _read([photos], label_folder, names, keypoint_values, wishes, str(photos), None)
 
 

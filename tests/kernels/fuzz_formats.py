@@ -168,8 +168,6 @@ def case_of(make):
                 continue
             if expected is None and make is damaged_png:  # The flaw lies after the last row that was needed.
                 expected = by_pillow(mended_png(data))
-            elif expected is None and make is damaged_webp and crop:
-                continue
             assert expected is not None, "pixels where Pillow has an error"
             assert np.array_equal(request.sink.images[0], crop.of(expected) if crop else expected), (route, crop)
 

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from kernels.driving import fast, pillow_decode, plain, random_crop, run
+from kernels.driving import Crop, fast, pillow_decode, plain, random_crop, run
 from kernels.files import PNG_KINDS, chunks_of, png_of, random_png, spliced_jpeg
 from PIL import Image
 from support import SAMPLES, encode, needs_shared, texture
@@ -104,6 +104,39 @@ def test_a_png_that_is_damaged_below_the_crop_is_an_error():
     for flawed in (data, encode(PIXELS, "PNG")[:-200]):
         with pytest.raises(pf.DataError, match=r"damaged|cut short"):
             recipe(flawed)
+
+
+@pytest.mark.parametrize("name", ["lossy", "lossless"])
+def test_a_webp_that_is_damaged_below_the_crop_is_an_error(name):
+    data = encode(PIXELS, **FORMATS[name])
+    end = len(data) * 9 // 10 & -2
+    cut = b"RIFF" + struct.pack("<I", end - 8) + data[8:16] + struct.pack("<I", end - 20) + data[20:end]
+    with pytest.raises(pf.DataError, match="damaged"):
+        plain(Crop(0, 0, 8, 8), pf.Resize(4))(cut)
+
+
+def test_a_png_of_countless_short_rows_is_left_to_pillow():
+    """Padded, they would take 30 times their memory."""
+    assert_slow_and_exact(encode(np.zeros((70_000, 1, 3), np.uint8), "PNG"))
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_only_the_crop_is_decoded(monkeypatch, orientation):
+    boxes, boxes_of = [], other_formats._boxes
+    monkeypatch.setattr(other_formats, "_boxes", lambda *given: boxes.append(boxes_of(*given)) or boxes[-1])
+    data, crop = encode(PIXELS, "PNG", exif=exif(orientation)), Crop(3, 5, 20, 30)
+    flip, whole = pf.RandomHorizontalFlip(1), pillow_decode(data)
+    for steps in [
+        (crop,),
+        (flip, crop),
+        (crop, flip),
+        (pf.Pad(2), crop),
+        (crop, pf.Resize((10, 7))),
+        (flip, crop, pf.Resize((10, 30)), flip),
+    ]:
+        np.testing.assert_array_equal(fast(data, *steps), plain(*steps)(whole), str(steps))
+        top, left, bottom, right = boxes.pop()[0]
+        assert sorted((bottom - top, right - left)) == [20, 30]
 
 
 def test_a_png_of_countless_empty_blocks_is_left_to_zlib():

@@ -76,11 +76,10 @@ def decode(images: Any, boxes: Any, memory: Any) -> tuple[int, int]:
     config, start, used = _Config(), memory.ctypes.data, MARGIN
     rasters = images[["state", "data", "row_stride", "pixel_stride", "channel_stride"]]
     files = images[["data", "length", "height", "width"]].tolist()
-    for i, ((data, length, height, width), (top, left, bottom, right)) in enumerate(
-        zip(files, boxes.tolist(), strict=True)
-    ):
+    for i, ((data, length, height, width), (top, left, _, right)) in enumerate(zip(files, boxes.tolist(), strict=True)):
         top, left = max(top - _REACH, 0) & -2, max(left - _REACH, 0) & -2
-        height, width = min(bottom + _REACH, height) - top, min(right + _REACH, width) - left
+        # To the last row: WebP has no checksum, and damage that garbles the crop often shows only at the stream's end.
+        height, width = height - top, min(right + _REACH, width) - left
         stride, output = 4 * width, config.output
         if used + stride * height + MARGIN > len(memory):
             return i, stride * height + 2 * MARGIN

@@ -76,13 +76,25 @@ def decoded_groups(images: Records, views: Records | None, workspace: Workspace)
             yield group, rasters[group]
 
 
+def _upright_boxes(views: Records) -> tuple[Any, Any]:
+    """Starts and sizes. An axis that is neither resized nor padded reads only what the output shows of its crop."""
+    start, whole, offset, size = views["crop_start"], views["crop_size"], views["offset"], views["size"]
+    beyond = offset + views["kept_size"] - size
+    is_cut = (whole == views["scaled"]) & (size < whole) & (offset <= 0) & (beyond >= 0)
+    if not is_cut.any():
+        return start, whole
+    before = views["kept_start"] + np.where(views["flip_after"], beyond, -offset)
+    before = np.where(views["flip_before"], whole - before - size, before)
+    return start + before * is_cut, np.where(is_cut, size, whole)
+
+
 def _boxes(images: Records, views: Records | None) -> Any:
     """The part of each stored image that its view reads."""
     corners = np.zeros((len(images), 2, 2), np.int64)
     corners[:, 1, 0], corners[:, 1, 1] = images["height"], images["width"]
     if views is not None:
         sizes, orientations = corners[:, 1].copy(), images["orientation"][:, None]
-        start, size = views["crop_start"], views["crop_size"]
+        start, size = _upright_boxes(views)
         if (orientations > 1).any():
             is_mirrored = np.array([records.MIRRORS_ROWS, records.MIRRORS_COLUMNS]) >> orientations & 1
             upright = np.where(orientations > 4, sizes[:, ::-1], sizes)

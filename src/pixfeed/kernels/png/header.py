@@ -17,7 +17,7 @@ FIRST_CHUNK, SECOND_CHUNK, FRAME = 8, 33, 12  # A chunk's length, name and check
 DEPTH, COLOUR_TYPE = 24, 25
 HAS_PALETTE, HAS_COLOUR, HAS_ALPHA = 1, 2, 4
 DEPTHS = np.array([0b11111, 0, 0b11000, 0b1111, 0b11000, 0, 0b11000], np.int64)  # as a sum, by colour type
-MAX_WIDTH = 1 << 16  # Rows are worked on 32 at a time, however few there are.
+MAX_SIDE = 1 << 16  # Rows are worked on 32 at a time however few they are, and padded however short they are.
 
 XMP = np.frombuffer(b"XML:com.adobe.xmp\0", np.uint8).copy()
 # Pillow files a text under its keyword, where these would pass for what they name.
@@ -78,7 +78,7 @@ def _read_header(image: Any, use_exif: bool, drops_alpha: bool) -> bool:
     image.height, image.width, image.channels = height, width, 3 if kind & HAS_COLOUR else 1
     image.orientation = orientation if use_exif and 1 <= orientation <= 8 else 1
     is_whole = has_data and (has_palette or not kind & HAS_PALETTE)
-    return bool(is_whole and height > 0 and 0 < width <= MAX_WIDTH and (drops_alpha or not has_alpha))
+    return bool(is_whole and 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE and (drops_alpha or not has_alpha))
 
 
 def _read_png_headers(images: Any, use_exif: bool, drops_alpha: bool) -> None:

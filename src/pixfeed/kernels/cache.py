@@ -9,8 +9,6 @@ from numba import types
 from pixfeed.kernels.compiling import Entry, kernel
 from pixfeed.kernels.reading import (
     ALIGNMENT,
-    CTIME_WORD,
-    MTIME_WORD,
     SEEK_END,
     SIZE_WORD,
     STATX_BASIC_STATS,
@@ -20,6 +18,7 @@ from pixfeed.kernels.reading import (
     _open,
     _pread,
     _statx,
+    statx_times,
 )
 from pixfeed.kernels.simd import address_of, bytes_at, int64s_at
 
@@ -78,9 +77,8 @@ def _tag_files(images: Any, tags: Any, changed: Any, scratch: Any) -> None:
         if is_there:
             while bytes_at(image.path)[length]:
                 length += 1
-            changed[i] = words[CTIME_WORD] * 1_000_000_000 + (words[CTIME_WORD + 1] & 0xFFFFFFFF)
+            changed[i], words[SIZE_WORD + 1] = statx_times(words)
             words[0], words[1], words[2], words[3] = image.offset, image.length, image.stamp, changed[i]
-            words[SIZE_WORD + 1] = words[MTIME_WORD] * 1_000_000_000 + (words[MTIME_WORD + 1] & 0xFFFFFFFF)
             words[SIZE_WORD + 2] = _checksum(image.path, length)
             tags[i] = _checksum(address_of(scratch), 8 * (SIZE_WORD + 3)) | 1  # with the inode and the size
 

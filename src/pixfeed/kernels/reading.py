@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pixfeed.kernels.compiling import Entry, kernel
 from pixfeed.kernels.jpeg.header import TABLE_SLOTS, read_baseline_scan, read_markers
 from pixfeed.kernels.records import DECLINED, IMAGE, JPEG, UNREAD, UNREADABLE
-from pixfeed.kernels.simd import address_of, int64s_at
+from pixfeed.kernels.simd import Pointer, address_of, int64s_at, traced
 
 HAS_LIBC = os.name == "posix"
 # Without O_NONBLOCK, opening a named pipe would wait for ever.
@@ -49,14 +49,20 @@ def _sleeps(scratch: Any) -> int:
     return int(scratch[SLEEPS_WORD]) if HAS_THREAD_USAGE and _getrusage(RUSAGE_THREAD, address_of(scratch)) == 0 else -1
 
 
+@traced
+def statx_times(words: Pointer) -> tuple[int, int]:
+    """The ctime and the mtime, in nanoseconds."""
+    changed, modified = (words[at] * 1_000_000_000 + (words[at + 1] & 0xFFFFFFFF) for at in (CTIME_WORD, MTIME_WORD))
+    return changed, modified
+
+
 @kernel
 def _stamp_of(file: int, scratch: int) -> int:
     """`sources.stored.stamp_of` for an open file, or 0."""
     words, stamp = int64s_at(scratch), 0
     words[0] = 0  # It serves as the empty path too.
     if HAS_STATX and _statx(file, scratch, AT_EMPTY_PATH, STATX_BASIC_STATS, scratch) == 0:
-        changed = words[CTIME_WORD] * 1_000_000_000 + (words[CTIME_WORD + 1] & 0xFFFFFFFF)
-        modified = words[MTIME_WORD] * 1_000_000_000 + (words[MTIME_WORD + 1] & 0xFFFFFFFF)
+        changed, modified = statx_times(words)
         stamp = ((changed + 3 * modified + 5 * words[SIZE_WORD]) & ((1 << 62) - 1)) + 1
     return stamp
 

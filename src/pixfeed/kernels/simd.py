@@ -138,6 +138,10 @@ class Value:
     def trailing_zeros(self) -> Value:
         return Value(_code.cttz(self.raw, cgutils.false_bit), self.dtype)
 
+    def top(self, count: Value | int) -> Value:
+        """The first 1 to 63 of 64 bits. Only the low 6 bits of `count` matter."""
+        return (self.view(np.uint64) >> ((0 - count) & 63)).view(np.int64)
+
     def byte_swapped(self) -> Value:
         return Value(_code.bswap(self.raw), self.dtype)
 
@@ -354,9 +358,8 @@ def _pointer_to(dtype: DTypeLike) -> Callable[[Any], Pointer]:
 
 
 # Each takes an address, an array or another pointer.
-bytes_at, int8s_at, int16s_at = _pointer_to(np.uint8), _pointer_to(np.int8), _pointer_to(np.int16)
-int32s_at, int64s_at, floats_at = _pointer_to(np.int32), _pointer_to(np.int64), _pointer_to(np.float32)
-doubles_at = _pointer_to(np.float64)
+bytes_at, int16s_at, int32s_at, int64s_at = map(_pointer_to, (np.uint8, np.int16, np.int32, np.int64))
+floats_at, doubles_at = map(_pointer_to, (np.float32, np.float64))
 pointer = _intrinsic(lambda array: array, lambda array: _PointerType(as_dtype(array.dtype)))
 pointer_like = _intrinsic(
     lambda model, address: Pointer(_code.inttoptr(address.raw, model.raw.type), model.dtype), lambda model, _: model

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pixfeed.kernels.augmenting.hues import hue_chroma_value
 from pixfeed.kernels.augmenting.operations import LANES
 from pixfeed.kernels.augmenting.vectors import first, floats, put
 from pixfeed.kernels.compiling import kernel
@@ -60,12 +61,9 @@ def make_grey(red: Pointer, green: Pointer, blue: Pointer, count: Value, half: V
 
 @traced
 def turn_hue(red: Pointer, green: Pointer, blue: Pointer, count: Value, sixths: Value) -> None:
-    """`sixths` is from 0 to 6. Hues are counted in sixths of a turn times the chroma, which spares all division."""
+    """`sixths` is from 0 to 6."""
     for x in loop(0, count, LANES):
-        r, g, b = (floats(plane, x) for plane in (red, green, blue))
-        high = r.at_least(g).at_least(b)
-        chroma = high - r.at_most(g).at_most(b)
-        hue = high.equals(r).where(g - b, high.equals(g).where(b - r + chroma * 2, r - g + chroma * 4))
+        hue, chroma, high = hue_chroma_value(floats(red, x), floats(green, x), floats(blue, x))
         turn = chroma * 6
         hue += chroma * sixths
         hue = (hue >= turn).where(hue - turn, hue)

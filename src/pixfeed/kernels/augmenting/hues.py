@@ -25,6 +25,13 @@ def _to_hls(red: Value, green: Value, blue: Value) -> tuple[Value, Value, Value]
     return _rounded(degrees * (HUES / 360)), _rounded(total * (255 / 2)), _rounded(saturation * 255)
 
 
+def hue_chroma_value(r: Value, g: Value, b: Value) -> tuple[Value, Value, Value]:
+    """The hue is in sixths of a turn, from −1 to 5, times the chroma, which spares all division."""
+    high = r.at_least(g).at_least(b)
+    chroma = high - r.at_most(g).at_most(b)
+    return high.equals(r).where(g - b, high.equals(g).where(b - r + chroma * 2, r - g + chroma * 4)), chroma, high
+
+
 def _to_hsv(r: Value, g: Value, b: Value) -> tuple[Value, Value, Value]:
     """OpenCV divides by multiplying with rounded inverses of 12 bits. Floats hold those products exactly."""
 
@@ -32,9 +39,7 @@ def _to_hsv(r: Value, g: Value, b: Value) -> tuple[Value, Value, Value]:
         inverse = _rounded(top.like(full * 4096) / bottom.at_least(1))
         return (((top * inverse).to(np.int32) + 2048) >> 12).to(np.float32)
 
-    high = r.at_least(g).at_least(b)
-    chroma = high - r.at_most(g).at_most(b)
-    sixths = high.equals(r).where(g - b, high.equals(g).where(b - r + chroma * 2, r - g + chroma * 4))
+    sixths, chroma, high = hue_chroma_value(r, g, b)
     hue = quotient(sixths, HUES / 6, chroma)
     return (hue < 0).where(hue + HUES, hue), quotient(chroma, 255, high), high
 

@@ -24,9 +24,6 @@ class Reader(NamedTuple):
     left: Value  # how many of them are known to be loaded
     at: Value  # the byte that follows those
 
-    def top(self, count: int | Value) -> Value:
-        return (self.bits.view(np.uint64) >> ((0 - count) & 63)).view(np.int64)
-
     def without(self, count: Value) -> Reader:
         return Reader(self.bits << count, self.left - count, self.at)
 
@@ -44,13 +41,13 @@ def _assign(variables: list[Variable], *values: Value) -> None:
 def _look_up(scan: Pointer, code: Pointer, index_bits: int, reader: Reader, refill: bool) -> tuple[Reader, list[Value]]:
     """The reader, and the next entry's bits used, step, last value, and first step and value."""
     # Looking up before the refill keeps the refill off the chain of dependencies.
-    index = reader.top(index_bits)
+    index = reader.bits.top(index_bits)
     reader = reader.refilled(scan) if refill else reader
     used, step, first_step = (
         (code + (field << index_bits))[index] for field in (codes.USED, codes.STEP, codes.FIRST_STEP)
     )
     first_value = (code + (codes.FIRST_VALUE << index_bits)).view(np.int8)[index]
-    value = reader.top(used) + (code + (codes.DELTA << index_bits)).view(np.int16)[index]
+    value = reader.bits.top(used) + (code + (codes.DELTA << index_bits)).view(np.int16)[index]
     results = [Variable(result) for result in (*reader, used, step, value, first_step, first_value)]
     with when(used.equals(0), likely=False):
         reader = reader.refilled(scan)
@@ -93,9 +90,8 @@ def _block_reader(keep: bool) -> Callable[[Pointer, int, Pointer, int, Pointer, 
                     _assign(state, *reader, k)
                     # If the first of a pair filled the block, the second was the next block's.
                     with when(first.equals(63) & (used > 0), likely=False):
-                        _assign(
-                            state, *before.without((code + (codes.FIRST_USED << AC_BITS))[before.top(AC_BITS)]), first
-                        )
+                        first_used = (code + (codes.FIRST_USED << AC_BITS))[before.bits.top(AC_BITS)]
+                        _assign(state, *before.without(first_used), first)
             _assign(state, *reader, k)
         return state[0].value, state[1].value, state[2].value, state[3].value
 

@@ -35,10 +35,6 @@ COMPONENT = record(
 _PLACES = np.array([sum(i << 8 * (b & ((1 << i) - 1)).bit_count() for i in range(8) if b >> i & 1) for b in range(256)])
 
 
-def _top(bits: Value, count: Value | int) -> Value:
-    return (bits.view(np.uint64) >> ((0 - count) & 63)).view(np.int64)
-
-
 @traced
 def _window(stream: Pointer, position: Value) -> Value:
     """At least 57 bits, from the top."""
@@ -61,12 +57,12 @@ def _bits_at(stream: Pointer, position: Value, count: Value) -> Value:
 
 @traced
 def _look_up(code: Pointer, bits: Value) -> Value:
-    return code[_top(bits, INDEX_BITS)]  # type: ignore[no-any-return]
+    return code[bits.top(INDEX_BITS)]  # type: ignore[no-any-return]
 
 
 @traced
 def _value(entry: Value, bits: Value) -> Value:
-    return (_top(bits, entry) + (entry >> 16)).to(np.int16)
+    return (bits.top(entry) + (entry >> 16)).to(np.int16)
 
 
 @traced

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -25,6 +26,15 @@ def test_public_names():
     assert sorted(pf.__all__) == dir(pf)
     for name in pf.__all__:
         assert getattr(pf, name).__name__ == name
+
+
+def test_signatures_can_be_inspected():
+    """An annotation that only a type checker imports must be quoted for that."""
+    for public in (getattr(pf, name) for name in pf.__all__):
+        members = [public] if inspect.isfunction(public) else vars(public).values()
+        for function in filter(inspect.isfunction, members):
+            if function.__name__ == "__init__" or not function.__name__.startswith("_"):
+                assert isinstance(inspect.signature(function), inspect.Signature)
 
 
 def test_an_unknown_name_is_an_attribute_error():

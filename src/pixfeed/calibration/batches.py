@@ -152,9 +152,9 @@ class Calibration:
         self,
         table: str | os.PathLike[str] | None = None,
         *,
-        model: Weights | None = None,
-        upload: Upload | None = None,
-    ) -> Calibrator:
+        model: "Weights | None" = None,  # noqa: UP037
+        upload: "Upload | None" = None,  # noqa: UP037
+    ) -> "Calibrator":  # noqa: UP037
         """An `IInt8EntropyCalibrator2`. It keeps TensorRT's table in the file `table`, for the weights in `model`."""
         from pixfeed.calibration.tensorrt.cache import TableCache
         from pixfeed.calibration.tensorrt.calibrator import Calibrator

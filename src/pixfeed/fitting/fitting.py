@@ -47,7 +47,7 @@ def fit_stats(
     threads: int | None = None,
     on_error: str = "raise",
     progress: Callable[[int, int], object] | None = None,
-    walk: Walk | None = None,
+    walk: "Walk | None" = None,  # noqa: UP037
 ) -> Stats:
     """The mean and the std of each channel over all pixels, in RGB order: 0–1, or a float array's own units.
 

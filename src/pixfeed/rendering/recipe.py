@@ -31,7 +31,7 @@ class Recipe(BaseRecipe):
 
     def prepare(
         self, image: Any, boxes: Any = None, seed: int | None = None, *, mask: Any = None, ignore: int | None = None
-    ) -> Prepared:
+    ) -> "Prepared":  # noqa: UP037
         """Like calling the recipe, for detection: the result has `.image`, `.boxes` and `.to_source(predictions)`.
 
         `boxes` are (n, 4) corners in pixels of the image as this recipe decodes it. A `mask` is a path, an (H, W)

@@ -167,7 +167,8 @@ def test_large_planes_come_whole_in_large_batches(channels, size):
     with open(f"{layer.data.origin}/data.mdb", "ab") as file:
         file.write(b"more")
     with pytest.raises(pf.DataError, match="has changed"):
-        list(islice(layer, 9))
+        for _ in islice(layer, 3000):  # Many batches may have been made before the change.
+            pass
 
 
 def test_training_reaches_every_crop_and_both_flips():

@@ -8,11 +8,13 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from loader.helpers import epoch
+from numpy.lib.stride_tricks import sliding_window_view
 from sources.containers.making import AS_STORED, datum, write_lmdb
 
 import pixfeed as pf
+from pixfeed import leases
 from pixfeed.compat import caffe
-from pixfeed.sources import leasing
+from pixfeed.sources import storage
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 40, 50, 3), np.uint8)
 VIEWS = [lambda a: a, lambda a: a[::-1, 30:2:-2, 1:, ::-1], lambda a: a[1:, :, :, 1:2], lambda a: a.swapaxes(0, 1)]
@@ -21,7 +23,7 @@ VIEWS = [lambda a: a, lambda a: a[::-1, 30:2:-2, 1:, ::-1], lambda a: a[1:, :, :
 @pytest.fixture(params=["leased", "copied"])
 def route(request, monkeypatch):
     if request.param == "copied":
-        monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
+        monkeypatch.setattr(leases, "lease", lambda file: nullcontext(False))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -75,3 +77,18 @@ def test_a_writer_cannot_cut_the_file_from_under_a_reader(tmp_path):
     with pytest.raises(pf.DataError) if is_cut else nullcontext():
         held.__exit__(None, None, None)
     subprocess.run([sys.executable, "-Sc", cut, path], check=True)
+
+
+def test_a_container_cannot_be_cut_while_its_headers_are_gathered(tmp_path, monkeypatch):
+    (path := tmp_path / "a.rec").write_bytes(bytes(range(256)) * 64)
+    with path.open("rb") as file, leases.lease(file.fileno()) as is_granted:
+        if not is_granted:
+            pytest.skip("this file system grants no leases")
+
+    def cut_and_view(*arguments):
+        with pytest.raises(BlockingIOError):
+            os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NONBLOCK)
+        return sliding_window_view(*arguments)
+
+    monkeypatch.setattr(storage, "sliding_window_view", cut_and_view)
+    assert storage.LocalFiles([path]).gather(0, np.array([1, 8194]), 2).tolist() == [[1, 2], [2, 3]]

@@ -11,6 +11,7 @@ import msgspec
 
 from pixfeed.errors import DataError
 from pixfeed.formats.text_files import text_of
+from pixfeed.leases import lease
 
 _TAIL_BYTES = 1 << 20
 _Id = Annotated[int, msgspec.Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
@@ -76,7 +77,7 @@ def is_damaged(path: Path) -> bool:
 def _read[Form](path: Path, form: type[Form]) -> Form:
     if not path.stat().st_size:
         raise DataError(f"{path} is empty. Export it again.")
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with path.open("rb") as file, lease(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
         try:
             with memoryview(data) as whole, whole[start:] as text:

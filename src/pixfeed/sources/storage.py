@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from pixfeed.leases import lease
 from pixfeed.sources.fetching import Blocks
 from pixfeed.sources.fingerprints import file_states
 from pixfeed.sources.paths import PathTable
@@ -144,7 +145,8 @@ class LocalFiles(Files):
     def gather(self, file: int, offsets: Numbers, width: int) -> NDArray[np.uint8]:
         rows, size = np.zeros((len(offsets), width), np.uint8), self.sizes[file]
         done, whole = 0, int(np.searchsorted(offsets, size - width, side="right"))
-        with self.open(file) as stream:
+        with self.open(file) as stream, lease(stream.fileno()):
+            self.check(file, stream.fileno())
             while done < whole:
                 start = int(offsets[done]) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
                 stop = min(int(np.searchsorted(offsets, start + _WINDOW)), whole)

@@ -16,12 +16,12 @@ from loader.cache.test_results import compare, held
 from loader.helpers import CORNER, TRAIN, epoch, open_paths, write_photos
 
 import pixfeed as pf
+from pixfeed import leases
 from pixfeed.kernels import reading
 from pixfeed.loader.cache import folder as folders
 from pixfeed.loader.cache import memory
 from pixfeed.loader.cache.pixels import KeepingRequest
 from pixfeed.loader.cache.store import Store, table_end
-from pixfeed.sources import leasing
 
 CACHES = "*.pixfeed-cache"
 STORED = Path(__file__).parent.parent / "stored" / "cache_version_1.pixfeed-cache"
@@ -182,7 +182,7 @@ HARMS = [lambda file, _: os.truncate(file, 0), cut_and_fill_again, write_over, z
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize(("owner", "moment"), [(Store, "copy"), (KeepingRequest, "draw_held")])
 def test_a_file_that_is_harmed_while_it_is_read(data, folder, monkeypatch, harm, owner, moment):
-    monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
+    monkeypatch.setattr(leases, "lease", lambda file: nullcontext(False))
     loader = pf.Loader(data, CORNER, 12, sampler=range(12), threads=1, cache=folder)
     expected, usual = epoch(loader), getattr(owner, moment)
 
@@ -211,7 +211,7 @@ def test_contents_are_not_trusted_for_having_been_written(data, folder, monkeypa
     loader = pf.Loader(data, CORNER, 12, sampler=range(12), cache=folder)
     expected = epoch(loader)
     if not is_leased:
-        monkeypatch.setattr(leasing, "lease", lambda file: nullcontext(False))
+        monkeypatch.setattr(leases, "lease", lambda file: nullcontext(False))
         epoch(loader)
     content = (file := next(folder.glob(CACHES))).read_bytes()
     file.write_bytes(content[: table_end(12)].ljust(len(content), b"\1"))

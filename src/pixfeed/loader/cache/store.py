@@ -19,11 +19,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pixfeed import leases
 from pixfeed.errors import DataError
 from pixfeed.kernels.cache import ENTRY, ENTRY_BYTES, HEADER_BYTES, append_entries, check_contents, find_entries
 from pixfeed.rendering.memory import address_of
 from pixfeed.rendering.workspace import Records
-from pixfeed.sources import leasing
 
 Numbers = NDArray[np.int64]
 MAGIC, VERSION = b"pixfeed cache\n\0\0", 1
@@ -119,7 +119,7 @@ class Store:
             with suppress(OSError):
                 if not is_held:
                     stack.callback(os.close, file := os.open(self._place.path, os.O_RDONLY | os.O_NONBLOCK))
-                    is_held = os.path.sameopenfile(file, self._file) and stack.enter_context(leasing.lease(file))
+                    is_held = os.path.sameopenfile(file, self._file) and stack.enter_context(leases.lease(file))
             yield is_held
 
     def in_place(self, slots: Numbers, entries: Records) -> tuple[Numbers, NDArray[np.bool_]]:

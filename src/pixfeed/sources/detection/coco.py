@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
+from pixfeed.leases import lease
 from pixfeed.sources.annotations import UNDECLARED, Annotations, starts_of
 from pixfeed.sources.detection import common
 from pixfeed.sources.detection.common import Leftovers, Wishes
@@ -67,7 +68,7 @@ def _is_cut_short(path: Path) -> bool:
 def _has_boxes(path: Path) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK) or not path.stat().st_size:
         return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with path.open("rb") as file, lease(file.fileno()), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         head = data[:_HEAD_BYTES]
         # Without its zeros UTF-16 matches too, and is then refused instead of passed over.
         is_boxed = b"\0" in head or (data.find(b'"bbox"') >= 0 and data.find(b'"image_id"') >= 0)

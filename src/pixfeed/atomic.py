@@ -1,9 +1,10 @@
 """Files that appear whole or not at all."""
 
 import errno
+import io
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from pixfeed.scratch import scratch_in
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_STRETCH = 8 << 20  # bytes
 
 
 @contextmanager
@@ -49,10 +51,21 @@ def scratch_beside(target: Path) -> Iterator[Path]:
         raise named from None
 
 
+class _Eager(io.FileIO):
+    """Makes Linux start on the disk early, so that little is left to wait for when the file is closed."""
+
+    def write(self, data: Buffer, /) -> int:
+        count = super().write(data)
+        if (end := self.tell()) % _STRETCH < count and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                os.posix_fadvise(self.fileno(), max(end - count - _STRETCH, 0), 0, os.POSIX_FADV_DONTNEED)
+        return count
+
+
 @contextmanager
 def write_durably(path: Path) -> Iterator[BinaryIO]:
     """A new file that is on the disk when the block ends."""
-    with path.open("xb") as file:
+    with io.BufferedWriter(_Eager(path, "x")) as file:
         yield file
         file.flush()
         os.fsync(file.fileno())

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tarfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,7 +23,6 @@ from pixfeed.sources.containers import labelling
 
 _SHARD = re.compile(r"shard-\d{6,}\.tar")
 _END = bytes(2 * BLOCK)
-_STRETCH = 8 << 20  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +69,7 @@ def write_records(items: Iterable[Item], out: Path, classes: list[str], overwrit
                 index.write(b"%d\t%d\n" % (item.id, records.tell()))
                 try:
                     label = -1 if item.label is None else item.label
-                    _append(records, recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
+                    records.write(recordio.frame(recordio.pack_image(item.image.data, label, item.id)))
                 except DecodeError as error:
                     raise DataError(f"{item.key} {error}. Pack to tar shards.") from None
         if classes:
@@ -89,7 +88,7 @@ def write_tar(items: Iterable[Item], out: Path, classes: list[str], overwrite: b
     with write_atomically(out) as file:
         file.write(_start(classes))
         for sample in _samples(items):
-            _append(file, sample)
+            file.write(sample)
         file.write(_END)
         refuse_to_replace(out, overwrite)
     return [out]
@@ -109,18 +108,10 @@ def write_shards(items: Iterable[Item], out: Path, classes: list[str], overwrite
                     file = shard.enter_context(write_durably(new / names[-1]))
                     shard.callback(file.write, _END)
                     file.write(start)
-                _append(file, sample)
+                file.write(sample)
         refuse_to_replace(out, overwrite)
         _swap(new, out, scratch / "old")
     return [out / name for name in names]
-
-
-def _append(file: BinaryIO, data: bytes) -> None:
-    """This advice makes Linux start on the disk now, so that little is left to wait for when the file is closed."""
-    file.write(data)
-    if (end := file.tell()) % _STRETCH < len(data) and hasattr(os, "posix_fadvise"):
-        with suppress(OSError):
-            os.posix_fadvise(file.fileno(), max(end - len(data) - _STRETCH, 0), 0, os.POSIX_FADV_DONTNEED)
 
 
 def _swap(new: Path, out: Path, discarded: Path) -> None:

@@ -21,15 +21,16 @@ def _count(job: Job) -> int:
 
 
 def _timed(do: Callable[[str, str], object], job: Job) -> Figures:
-    """`do` is given the folder, and a file to write."""
+    """`do` is given the folder, and a file to write. Its first run, which imports and compiles, does not count."""
     folder, times = str(Path(job.files[0]).parents[1]), []
-    while sum(times) < job.seconds or not times:
+    while sum(times[1:]) < job.seconds or len(times) < 2:
         with tempfile.TemporaryDirectory(dir=job.work) as scratch:
             out, start = Path(scratch, OUTPUTS.get(job.workload, "")), time.perf_counter()
             do(folder, str(out))
             times.append(time.perf_counter() - start)
             if job.workload in OUTPUTS and out.stat().st_size < 1024 * _count(job):
                 raise ValueError(f"{out.stat().st_size} bytes cannot hold {_count(job)} images")
+    del times[0]
     return {"images_per_s": _count(job) * len(times) / sum(times), "job_s": sum(times) / len(times)}
 
 
@@ -46,7 +47,6 @@ def call(job: Job) -> Figures:
         elif pf.check(folder, threads=job.threads).broken:
             raise ValueError("a file is broken")
 
-    pf.check(job.files[:2])  # loads the kernels
     return _timed(do, job)
 
 
@@ -61,7 +61,6 @@ def command(job: Job) -> Figures:
         _execute(program, *arguments[job.workload], "--threads", job.threads)
 
     program = shutil.which("pixfeed", path=sysconfig.get_path("scripts"))
-    _execute(program, "stats", Path(job.files[0]).parent, "--samples", 1, "--no-cache")  # compiles, if need be
     return _timed(do, job)
 
 

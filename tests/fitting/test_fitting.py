@@ -253,3 +253,29 @@ def test_real_photos():
 def test_mean_images_equal_those_of_other_programs(file, images, channels):
     stats = fit(GOLDEN / f"images/{images}_*.png", pf.Recipe(channels=channels), mean_image=True)
     np.testing.assert_allclose(stats.mean_image, pf.load_stats(GOLDEN / file).mean_image, atol=0.001 / 255, rtol=0)
+
+
+@pytest.mark.parametrize("channels", ["RGB", "BGR"])
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_arrays_of_planes_are_summed_where_they_lie(tmp_path, dtype, mapped, channels):
+    planes = (
+        np.random.default_rng(0).integers(256, size=(40, 3, 5, 7)).astype(dtype)
+        // np.array([1, 2, 5], dtype)[:, None, None]
+    )
+    np.save(tmp_path / "planes.npy", planes)
+    images = (np.load(tmp_path / "planes.npy", mmap_mode="r") if mapped else planes)[::-2].transpose(0, 2, 3, 1)
+    options = {"recipe": pf.Recipe(channels=channels), "mean_image": True, "cache": False}
+    stats, copied = (pf.fit_stats(pf.open(array)[3:], **options) for array in (images, np.array(images, order="C")))
+    np.testing.assert_allclose(stats.mean / stats.scale, images[3:].mean(axis=(0, 1, 2), dtype=np.float64))
+    np.testing.assert_allclose(stats.std / stats.scale, images[3:].std(axis=(0, 1, 2), dtype=np.float64))
+    np.testing.assert_array_equal(stats.mean_image, copied.mean_image)
+
+
+def test_a_plane_with_nan_is_named():
+    planes = np.ones((6, 3, 4, 4), np.float32)
+    planes[4, 1, 2, 2] = np.nan
+    data = pf.open(planes.transpose(0, 2, 3, 1))
+    with pytest.raises(pf.DataError, match=r"4.* holds NaN"):
+        pf.fit_stats(data, cache=False)
+    assert pf.fit_stats(data, cache=False, on_error="skip").count == 5

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixfeed.errors import DataError
-from pixfeed.fitting.summing import IntoTotals, Room
+from pixfeed.fitting.summing import IntoTotals, Room, add_in_place
 from pixfeed.fitting.totals import Totals, Wanted, load_sum_kernels
 from pixfeed.loader.batch import Skipped
 from pixfeed.loader.cpus import usable_cpus
@@ -81,5 +81,6 @@ def _sum_chunk(recipe: Recipe, wanted: Wanted, room: Room, chunk: Chunk) -> Tota
                 "so their units differ. Fit the float arrays separately."
             )
     totals = Totals(wanted)
-    chunk.render(recipe, IntoTotals(totals, chunk, room))
+    if not add_in_place(totals, chunk, recipe):
+        chunk.render(recipe, IntoTotals(totals, chunk, room))
     return totals

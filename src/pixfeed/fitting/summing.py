@@ -1,4 +1,4 @@
-"""A sink that sums images as they are finished, and keeps none."""
+"""Sums a chunk's images as they are finished, or where they lie, and keeps none."""
 
 import threading
 
@@ -10,9 +10,11 @@ from pixfeed.fitting.totals import Totals
 from pixfeed.loader.sweep import Chunk
 from pixfeed.recipe.passes import Pairs
 from pixfeed.rendering.memory import address_of, aligned_bytes
+from pixfeed.rendering.recipe import Recipe
 from pixfeed.rendering.request import Failure
 from pixfeed.rendering.sinks import Rows
 from pixfeed.rendering.workspace import KEPT_BYTES
+from pixfeed.sources.stored import Pixels
 
 _NOT_FINITE = Failure('holds NaN or infinity. Replace those values, or pass on_error="skip"', is_unreadable=False)
 
@@ -60,3 +62,18 @@ class IntoTotals:
         left_out = self._totals.add_images(self._chunk.indices[rows], self._addresses[done], self._sizes[done])
         self._chunk.failures.update(dict.fromkeys(rows[left_out].tolist(), _NOT_FINITE))
         self._buffer = None  # before a huge image's turn ends
+
+
+def add_in_place(totals: Totals, chunk: Chunk, recipe: Recipe) -> bool:
+    """Sum arrays of planes that `recipe` would only copy. False leaves the chunk to be rendered."""
+    stored, is_plain = chunk.stored, recipe == Recipe(dtype=recipe.dtype, channels=recipe.channels)
+    if not is_plain or recipe.channels == "BGR" or not isinstance(stored, Pixels):
+        return False
+    if stored.array.shape[3] != totals.wanted.channels or not stored.array[0].transpose(2, 0, 1).flags.c_contiguous:
+        return False
+    with stored.held() as pixels:
+        array, rows = pixels.array, pixels.rows
+        addresses, sizes = address_of(array) + rows * array.strides[0], np.tile(array.shape[1:3], (len(rows), 1))
+        left_out = totals.add_images(chunk.indices, addresses, sizes)
+    chunk.failures.update(dict.fromkeys(np.flatnonzero(left_out).tolist(), _NOT_FINITE))
+    return True

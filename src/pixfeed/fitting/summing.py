@@ -66,10 +66,11 @@ class IntoTotals:
 
 def add_in_place(totals: Totals, chunk: Chunk, recipe: Recipe) -> bool:
     """Sum arrays of planes that `recipe` would only copy. False leaves the chunk to be rendered."""
-    stored, is_plain = chunk.stored, recipe == Recipe(dtype=recipe.dtype, channels=recipe.channels)
-    if not is_plain or recipe.channels == "BGR" or not isinstance(stored, Pixels):
+    if not isinstance(stored := chunk.stored, Pixels):
         return False
     if stored.array.shape[3] != totals.wanted.channels or not stored.array[0].transpose(2, 0, 1).flags.c_contiguous:
+        return False
+    if recipe.channels == "BGR" or recipe != Recipe(dtype=recipe.dtype, channels=recipe.channels):
         return False
     with stored.held() as pixels:
         array, rows = pixels.array, pixels.rows
